@@ -1,0 +1,1 @@
+"""Learning and judging: models, training, studies, reports and the command line."""
