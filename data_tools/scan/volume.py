@@ -1,0 +1,48 @@
+"""Voxels that know where they are."""
+
+import hashlib
+from dataclasses import dataclass
+from itertools import product
+from typing import Self
+
+import numpy as np
+from nibabel.affines import apply_affine, voxel_sizes
+from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
+
+
+def box_of(shape: tuple[int, ...], voxel_to_world: np.ndarray) -> np.ndarray:
+    """``[2, 3]``: the least and the greatest world coordinates that the voxels cover."""
+    corners = apply_affine(voxel_to_world, list(product(*[(-0.5, size - 0.5) for size in shape])))
+    return np.array([corners.min(axis=0), corners.max(axis=0)])
+
+
+@dataclass(frozen=True)
+class Volume:
+    voxels: np.ndarray
+    """Finite float32 ``[x, y, z]``, the axes in the order and direction that is nearest to RAS."""
+    voxel_to_world: np.ndarray
+
+    @classmethod
+    def from_stored(cls, stored: np.ndarray, voxel_to_world: np.ndarray) -> Self:
+        """Copy voxels in any axis order and type. NaN (SPM's "outside") and infinity become 0."""
+        axes = io_orientation(voxel_to_world)
+        with np.errstate(over="ignore", invalid="ignore"):
+            voxels = np.array(apply_orientation(stored, axes), np.float32, order="F")
+        if stored.dtype.kind == "f" and not (finite := np.isfinite(voxels)).all():
+            voxels[~finite] = 0
+        return cls(voxels, voxel_to_world @ inv_ornt_aff(axes, stored.shape))
+
+    @property
+    def voxel_mm(self) -> np.ndarray:
+        return voxel_sizes(self.voxel_to_world)
+
+    @property
+    def box_mm(self) -> np.ndarray:
+        return box_of(self.voxels.shape, self.voxel_to_world)
+
+    def moved(self, old_to_new_world: np.ndarray) -> Self:
+        return type(self)(self.voxels, old_to_new_world @ self.voxel_to_world)
+
+    def sha256(self) -> str:
+        """Of the values alone, whatever type, byte order and axis order the file had."""
+        return hashlib.sha256(np.ascontiguousarray(self.voxels.T).data).hexdigest()
