@@ -1,0 +1,130 @@
+"""What an export computes: answers, their explanation and the model card.
+
+Every output's first dimension is the batch, as TF Serving's batching demands.
+"""
+
+import hashlib
+from collections.abc import Callable
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from serving.card import ModelCard
+from serving.guards import admit, distances
+from serving.reference import CohortReference
+
+ATTRIBUTION_STEPS = 8
+
+Outputs = dict[str, tf.Tensor]
+Forward = Callable[[tf.Tensor], Outputs]
+
+
+def trace_signatures(
+    network: keras.Model, card: ModelCard, reference: CohortReference
+) -> dict[str, tf.types.experimental.ConcreteFunction]:
+    forward = _with_constant_weights(network)
+    card_json = card.model_dump_json().encode()
+
+    def answer(volume: tf.Tensor) -> tuple[tf.Tensor, Outputs]:
+        scaled, cells = admit(volume, card.preprocessing, reference)
+        outputs = forward(scaled)
+        probabilities = tf.nn.softmax(outputs["logits"])
+        unlikeness = distances(cells, reference) / reference.limits
+        return scaled, {
+            "probabilities": probabilities,
+            "projection": outputs["projection"],
+            **_decide(probabilities, unlikeness, card),
+            "card_sha256": tf.fill(tf.shape(scaled)[:1], hashlib.sha256(card_json).hexdigest()),
+        }
+
+    def serving_default(volume: tf.Tensor) -> Outputs:
+        return answer(volume)[1]
+
+    def explain(volume: tf.Tensor) -> Outputs:
+        scaled, outputs = answer(volume)
+        predicted = tf.argmax(outputs["probabilities"], axis=1)
+        chosen = tf.one_hot(predicted, len(card.classes), True, False)
+        return {**outputs, "attribution": _attribute(forward, scaled, reference.mean, chosen)}
+
+    def model_card(ask: tf.Tensor) -> Outputs:
+        return {"card": tf.fill([tf.size(ask)], card_json)}
+
+    volumes = tf.TensorSpec([None, *card.preprocessing.grid.shape], tf.float32, "volume")
+    specs = {
+        serving_default: volumes,
+        explain: volumes,
+        model_card: tf.TensorSpec([None], tf.int32, "ask"),
+    }
+    return {
+        function.__name__: tf.function(function, autograph=False).get_concrete_function(spec)
+        for function, spec in specs.items()
+    }
+
+
+def _with_constant_weights(network: keras.Model) -> Forward:
+    """An export without variables has none to lose, and kernels lay constant filters out once."""
+    trainable = [tf.constant(variable.numpy()) for variable in network.trainable_variables]
+    others = [tf.constant(variable.numpy()) for variable in network.non_trainable_variables]
+    return lambda scaled: network.stateless_call(trainable, others, scaled, training=False)[0]
+
+
+def _decide(probabilities: tf.Tensor, unlikeness: tf.Tensor, card: ModelCard) -> Outputs:
+    """``unlikeness`` is ``[batch, (overall, worst region)]``, with 1 at the limit."""
+    # Each test is for the good case, so that a NaN fails it.
+    tests = [
+        (
+            unlikeness[:, 0] <= 1,
+            "The scan is unlike the training cohort overall. Check its alignment and orientation, "
+            "and that it is the same kind of scan.",
+        ),
+        (
+            unlikeness[:, 1] <= 1,
+            "One region of the scan is unlike the training cohort. Look for a lesion, an artefact "
+            "or a misalignment.",
+        ),
+        (
+            tf.reduce_max(probabilities, axis=1) >= card.min_confidence,
+            f"The top probability is below {card.min_confidence:.3f}, the threshold set for an "
+            f"error rate of {100 * card.target_error:g}% among answered scans.",
+        ),
+    ]
+    reason = tf.constant("")
+    for passed, otherwise in reversed(tests):
+        reason = tf.where(passed, reason, otherwise)
+    return {
+        "predicted": tf.gather(card.classes, tf.argmax(probabilities, axis=1)),
+        "status": tf.where(reason == "", "ok", "indeterminate"),
+        "reason": reason,
+        "unlikeness": tf.reduce_max(unlikeness, axis=1),
+    }
+
+
+def _attribute(
+    forward: Forward, scaled: tf.Tensor, baseline: np.ndarray, chosen: tf.Tensor
+) -> tf.Tensor:
+    """Integrated gradients (Sundararajan et al., 2017) of the chosen class's log-odds.
+
+    attribution = (scan - baseline) * mean gradient along the line from the baseline to the scan,
+    by the midpoint rule. Its unit is log-odds per voxel: a scan's map sums to about its log-odds
+    minus the baseline's. The steps run in turn, so memory does not grow with their number.
+    """
+    start = tf.constant(baseline)
+    difference = scaled - start
+
+    def add_gradient(step: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        point = start + (step + 0.5) / ATTRIBUTION_STEPS * difference
+        with tf.GradientTape() as tape:
+            tape.watch(point)
+            logits = forward(point)["logits"]
+        # The derivative of logit[chosen] - logsumexp(logit[others]) by the logits.
+        slope = tf.where(chosen, 1.0, -tf.nn.softmax(tf.where(chosen, logits.dtype.min, logits)))
+        return step + 1, total + tape.gradient(logits, point, output_gradients=slope)
+
+    _, total = tf.while_loop(
+        lambda step, _: step < ATTRIBUTION_STEPS,
+        add_gradient,
+        (0.0, tf.zeros_like(difference)),
+        parallel_iterations=1,
+    )
+    return difference * total / ATTRIBUTION_STEPS
