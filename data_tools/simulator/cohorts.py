@@ -42,15 +42,15 @@ def simulate(
         )
     rng = np.random.default_rng(seed)
     diagnoses = rng.permutation([name for name, count in counts.items() for _ in range(count)])
-    subjects = [f"sim-{number + 1:04}" for number in range(len(diagnoses))]
+    subjects = [f"sim{seed}-{number + 1:04}" for number in range(len(diagnoses))]
     paths = [f"scans/{subject}.nii.gz" for subject in subjects]
-    pool = [f"unlabelled/pool-{number + 1:05}.nii.gz" for number in range(unlabelled)]
+    pool = [f"unlabelled/pool{seed}-{number + 1:05}.nii.gz" for number in range(unlabelled)]
     jobs = list(zip(paths + pool, [*diagnoses, *[None] * unlabelled], strict=True))
 
     sheet = out / "labels.csv"
     with output.claim(out, "simulate", [sheet.name, "scans", "unlabelled", SIMULATED_MARKER]):
         sheet.unlink(missing_ok=True)
-        for folder, ours in (("scans", "sim-*.nii.gz"), ("unlabelled", "pool-*.nii.gz")):
+        for folder, ours in (("scans", "sim*-*.nii.gz"), ("unlabelled", "pool*-*.nii.gz")):
             (out / folder).mkdir(exist_ok=True)
             for earlier in (out / folder).glob(ours):
                 earlier.unlink()
