@@ -50,6 +50,15 @@ def frame(payload: bytes) -> bytes:
     return b"".join([length, _checksum(length), payload, _checksum(payload)])
 
 
+def unframe(framed: bytes) -> bytes:
+    """The inverse of `frame`; raises ValueError if the entry is cut short or altered."""
+    payload = framed[12:-4]
+    length = struct.pack("<Q", len(payload))
+    if framed[:12] != length + _checksum(length) or framed[-4:] != _checksum(payload):
+        raise ValueError("the record does not match its checksum")
+    return payload
+
+
 @dataclass(frozen=True)
 class Record:
     """A scan and its pretraining target.
@@ -88,9 +97,7 @@ class Record:
     @classmethod
     def decode(cls, framed: bytes) -> Self:
         """The inverse of `encode`; raises ValueError if the entry is cut short or altered."""
-        payload = framed[12:-4]
-        if framed[:8] != struct.pack("<Q", len(payload)) or framed[-4:] != _checksum(payload):
-            raise ValueError("the record does not match its checksum")
+        payload = unframe(framed)
         features = {e.key: e.value for e in _Example.FromString(payload).features.feature}
         shape = tuple(features["shape"].int64_list.value)
         return cls(

@@ -1,0 +1,7 @@
+"""Who is in a cohort, with which label and which scans."""
+
+from data_tools.cohort.listing import Cohort, CohortScan
+from data_tools.cohort.sources import read_cohort, read_unlabelled
+from data_tools.scan.files import find_scans
+
+__all__ = ["Cohort", "CohortScan", "find_scans", "read_cohort", "read_unlabelled"]

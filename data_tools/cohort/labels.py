@@ -1,0 +1,97 @@
+"""One spelling for each subject, class, site and fold, and rows that agree with each other."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from data_tools.cohort.listing import Row, some_of
+from data_tools.findings import Finding
+
+_NO_VALUE = re.compile(r"|n/?a|nan|null|[-?.\u2013\u2014]+|#(n/a|\w+[!?]|div/0!)", re.IGNORECASE)
+_MANGLED_BY_EXCEL = re.compile(r"\d[.,]\d+E\+\d+|\d{4}-\d\d-\d\d 00:00:00")
+
+
+def folded(text: str) -> str:
+    """What spellings of one name have in common. pandas saves 1 as 1.0 in a column with gaps."""
+    return re.sub(r"^(\d+)\.0$", r"\1", " ".join(text.casefold().split()))
+
+
+def _unify(rows: list[Row], column: str, preferred: Iterable[str] = ()) -> None:
+    """Give every row the commonest spelling, so that the order of the rows does not matter."""
+    counts = Counter(" ".join(getattr(row, column).split()) for row in rows)
+    ranked = [*preferred, *sorted(counts, key=lambda spelling: (-counts[spelling], spelling))]
+    spellings = {folded(spelling): spelling for spelling in reversed(ranked)}
+    for row in rows:
+        setattr(row, column, spellings[folded(getattr(row, column))])
+
+
+def tidy(rows: list[Row], class_map: dict[str, str]) -> None:
+    renamed = {folded(old): new for old, new in class_map.items()}
+    for row in rows:
+        row.diagnosis = renamed.get(folded(row.diagnosis), row.diagnosis)
+        for column in ("diagnosis", "site", "fold"):
+            if _NO_VALUE.fullmatch(getattr(row, column)):
+                setattr(row, column, "")
+        row.fold = folded(row.fold) if row.fold.endswith(".0") else row.fold
+    _unify(rows, "diagnosis", class_map.values())
+    for column in ("subject", "site", "fold"):
+        _unify(rows, column)
+
+
+def check_labels(rows: list[Row]) -> None:
+    has_folds = any(row.fold for row in rows)
+    by_subject = defaultdict(list)
+    for row in rows:
+        if row.subject:
+            by_subject[row.subject].append(row)
+        else:
+            row.refuse("The subject's ID is blank.", "Fill it in, or remove the row.")
+        if _MANGLED_BY_EXCEL.fullmatch(row.subject):
+            row.refuse(
+                f"The ID {row.subject} looks like one that Excel has rounded or made a date of.",
+                "Format the column as text and enter the IDs again.",
+            )
+        if not row.diagnosis and not row.findings:
+            row.refuse(
+                f"The diagnosis of {row.subject} is blank.",
+                "Fill it in, or move the scan to the unlabelled ones.",
+            )
+        if has_folds and not row.fold:
+            row.refuse(f"The fold of {row.subject} is blank.", "Give every row a fold, or none.")
+    for subject, own in by_subject.items():
+        for column, plural in (("diagnosis", "diagnoses"), ("fold", "folds")):
+            if len(values := sorted({getattr(row, column) for row in own} - {""})) > 1:
+                for row in own:
+                    row.refuse(
+                        f"{subject} is listed with several {plural}: {some_of(values)}.",
+                        f"Give a subject one {column}, and different people different IDs.",
+                    )
+
+
+def check_repeats(rows: list[Row]) -> None:
+    """A scan listed under two subjects is refused for both: there is no telling whose it is."""
+    by_file: dict[Path, list[Row]] = defaultdict(list)
+    for row in rows:
+        if row.file:
+            by_file[row.file.resolve()].append(row)
+    for first, *others in by_file.values():
+        for row in others:
+            row.refuse(
+                f"{row.path} is listed twice: also at {first.where} ({first.subject}).",
+                "Remove the duplicate row, or correct its path.",
+            )
+        if stranger := next((row for row in others if row.subject != first.subject), None):
+            first.refuse(
+                f"{first.path} is listed under both {first.subject} and {stranger.subject}.",
+                "Correct the path of one of them.",
+            )
+
+
+def unused_mappings(rows: list[Row], class_map: dict[str, str]) -> list[Finding]:
+    labels = {folded(row.diagnosis) for row in rows}
+    return [
+        Finding("data.class_map", f"No row has the label {old!r}.", "Check its spelling.", "advice")
+        for old in class_map
+        if folded(old) not in labels
+    ]

@@ -1,0 +1,65 @@
+"""What a sheet or folder lists."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from data_tools.findings import Finding
+
+SIMULATED_MARKER = "SIMULATED.txt"
+"""Whatever is made from a folder that holds this file says that its data is simulated."""
+
+
+@dataclass(frozen=True)
+class CohortScan:
+    subject: str
+    path: str
+    """As the user wrote it, or relative to the folder in which it was found."""
+    file: Path
+    diagnosis: str
+    """Empty for an unlabelled scan."""
+    site: str | None = None
+    fold: str | None = None
+
+
+@dataclass
+class Row:
+    """A would-be scan, which gathers findings until it is accepted or not."""
+
+    where: str
+    subject: str = ""
+    path: str = ""
+    diagnosis: str = ""
+    site: str = ""
+    fold: str = ""
+    file: Path | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+    def refuse(self, problem: str, remedy: str) -> None:
+        self.findings.append(Finding(self.where, problem, remedy))
+
+
+@dataclass(frozen=True)
+class Cohort:
+    scans: tuple[CohortScan, ...]
+    """Those with nothing wrong in the sheet; their files exist and have not been opened."""
+    findings: tuple[Finding, ...]
+    simulated: bool = False
+    refused: tuple[Row, ...] = ()
+    """The other rows, whose findings are among ``findings``."""
+
+
+def as_dropped(findings: Iterable[Finding]) -> list[Finding]:
+    """The errors as advice, for a user who has asked to go on without what is refused."""
+    return [
+        replace(f, problem=f"Left out. {f.problem}", severity="advice")
+        if f.severity == "error"
+        else f
+        for f in findings
+    ]
+
+
+def some_of(names: Iterable[object], most: int = 10) -> str:
+    listed = list(map(str, names))
+    rest = len(listed) - most
+    return ", ".join(listed[:most]) + (f" and {rest} more" if rest > 0 else "")

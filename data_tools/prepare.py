@@ -1,0 +1,190 @@
+"""From a sheet or folder of scans to a prepared folder, in one pass that lists every problem."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from data_tools import review
+from data_tools.cohort import read_cohort, read_unlabelled
+from data_tools.cohort.listing import as_dropped, some_of
+from data_tools.findings import Finding, RefusalError
+from data_tools.output import write_text
+from data_tools.parallel import ordered_map
+from data_tools.preparation import checks
+from data_tools.preparation.cases import Case, cases_of, survey
+from data_tools.preparation.conversion import Conversion
+from data_tools.preparation.leakage import name_members
+from data_tools.preparation.space import choose_space
+from data_tools.preparation.store import RECORDS_FOLDER, Store
+from data_tools.prepared import INDEX_FILE, Index, PreparedData, ScanEntry
+from data_tools.progress import SILENT, Progress
+from data_tools.settings import DataSettings, Preprocessing
+
+OUTPUT_NAMES = (
+    INDEX_FILE,
+    RECORDS_FOLDER,
+    "template.json",
+    review.QC_FILE,
+    review.FINDINGS_FILE,
+    review.THUMBNAILS_FOLDER,
+)
+
+
+@dataclass(frozen=True)
+class PrepareResult:
+    findings: tuple[Finding, ...]
+    data: PreparedData | None
+    """None if errors stopped the run."""
+
+
+def prepare(
+    source: Path,
+    out: Path,
+    settings: DataSettings,
+    *,
+    unlabelled: Path | None = None,
+    folds: int = 5,
+    progress: Progress = SILENT,
+) -> PrepareResult:
+    """Write `OUTPUT_NAMES` in ``out``, which the caller has claimed, reusing what is there.
+
+    Problems are returned and not raised. A stopped run has no index, and keeps its records.
+    """
+    run = _Run(source, unlabelled, out, settings, progress)
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        (out / INDEX_FILE).unlink(missing_ok=True)
+        try:
+            index = run.make_index(folds)
+        except RefusalError as error:
+            index = None
+            run.findings += error.findings
+        review.save_review(out, list(map(_qc_row, run.cases)), run.all_findings())
+        if index is None:
+            return PrepareResult(run.all_findings(), None)
+        write_text(out / INDEX_FILE, index.model_dump_json())
+    except OSError as error:
+        failure = Finding(
+            str(out),
+            f"Writing failed: {error.strerror or error}.",
+            "Free some disk space or check permissions, and run the same command to go on.",
+        )
+        return PrepareResult((*run.all_findings(), failure), None)
+    return PrepareResult(run.all_findings(), PreparedData(out, index))
+
+
+class _Run:
+    def __init__(
+        self, source: Path, pool: Path | None, out: Path, settings: DataSettings, progress: Progress
+    ) -> None:
+        self.source, self.pool, self.out = source, pool, out
+        self.settings, self.progress = settings, progress
+        self.cases: list[Case] = []
+        self.findings: list[Finding] = []
+        """Those that are about no single scan."""
+
+    def all_findings(self) -> tuple[Finding, ...]:
+        of_scans = [finding for case in self.cases for finding in case.findings]
+        of_scans = as_dropped(of_scans) if self.settings.drop_refused else of_scans
+        return tuple(sorted(dict.fromkeys(self.findings + of_scans), key=_is_advice))
+
+    def make_index(self, folds: int) -> Index | None:
+        simulated = self._list_scans()
+        labelled = [case for case in self.cases if case.labelled]
+        if not any(case.fingerprint for case in labelled):
+            self.findings += [] if self._has_errors() else [self._nothing_left()]
+            return None
+        preprocessing, store = self._convert(labelled)
+        self._check(labelled, folds)
+        if self._has_errors():
+            return None
+        kept = [(case, case.outcome) for case in self.cases if case.outcome and not case.refused]
+        places = store.keep_only([(outcome, case.scan.subject) for case, outcome in kept])
+        review.keep_thumbnails(self.out, {case.outcome.key for case in self.cases if case.outcome})
+        entries = [
+            ScanEntry(
+                subject=case.scan.subject,
+                path=case.scan.path,
+                diagnosis=case.scan.diagnosis or None,
+                site=case.scan.site,
+                fold=case.scan.fold,
+                source_sha256=case.source_sha256,
+                **place.model_dump(include={"voxels_sha256", "shard", "offset", "length"}),
+            )
+            for (case, _), place in zip(kept, places, strict=True)
+        ]
+        return Index(
+            settings=self.settings,
+            preprocessing=preprocessing,
+            counts=Counter(sorted(entry.diagnosis for entry in entries if entry.diagnosis)),
+            simulated=simulated,
+            labelled=tuple(entry for entry in entries if entry.diagnosis),
+            unlabelled=tuple(entry for entry in entries if not entry.diagnosis),
+        )
+
+    def _has_errors(self) -> bool:
+        return not all(map(_is_advice, self.all_findings()))
+
+    def _nothing_left(self) -> Finding:
+        return Finding(str(self.source), "Every scan was refused.", "See the reasons given.")
+
+    def _list_scans(self) -> bool:
+        """Read the sources and every header. Returns whether the cohort is simulated."""
+        pool = read_unlabelled(self.pool, self.settings) if self.pool else None
+        ignore = [scan.file for scan in pool.scans] if pool else []
+        cohort = read_cohort(self.source, self.settings, ignore=ignore)
+        self.findings += cohort.findings + (pool.findings if pool else ())
+        self.cases = cases_of(cohort, labelled=True)
+        if pool and self.cases:
+            self.cases += cases_of(pool, labelled=False)
+        files = [case for case in self.cases if case.has_file]
+        with self.progress.task("Checking files", len(files)) as advance:
+            for _ in ordered_map(lambda case: survey(case, self.settings), files):
+                advance(1)
+        return cohort.simulated
+
+    def _convert(self, labelled: list[Case]) -> tuple[Preprocessing, Store]:
+        boxes = [case.box_mm for case in labelled if case.box_mm is not None]
+        preprocessing, advice = choose_space(self.settings, boxes)
+        self.findings += advice
+        conversion = Conversion(self.cases, preprocessing, self.settings, self.out, self.progress)
+        store = conversion.store
+        if store.damaged:
+            self.progress.say(f"Remaking damaged or missing shards: {some_of(store.damaged)}.")
+        if store.outcomes and not conversion.reusable:
+            problem = "This folder held other scans, or scans prepared with other settings."
+            remedy = "They are replaced once this run succeeds."
+            self.findings.append(Finding(str(self.out), problem, remedy, "advice"))
+        conversion.check_disk()
+        conversion.convert_aligned()
+        return preprocessing, store
+
+    def _check(self, labelled: list[Case], folds: int) -> None:
+        checks.mark_copies(labelled)
+        accepted = [case for case in labelled if not case.refused]
+        # What is refused and not dropped will be put right, so it counts towards its class.
+        counted = accepted if self.settings.drop_refused else labelled
+        where = str(self.source)
+        self.findings += checks.check_classes([case.scan for case in counted], folds, where)
+        self.findings += checks.check_confounds(accepted, where)
+        unlabelled = [case for case in self.cases if not case.labelled]
+        self.findings += name_members(accepted, unlabelled, str(self.pool))
+
+
+def _is_advice(finding: Finding) -> bool:
+    return finding.severity == "advice"
+
+
+def _qc_row(case: Case) -> dict[str, object]:
+    findings, outcome = (*case.row_findings, *case.findings), case.outcome
+    return {
+        "subject": case.scan.subject,
+        "path": case.scan.path,
+        "diagnosis": case.scan.diagnosis,
+        "site": case.scan.site or "",
+        "status": "refused" if case.refused else "advice" if findings else "ok",
+        "route": case.route,
+        **(outcome.quality if outcome else {}),
+        "message": " ".join(f"{finding.problem} {finding.remedy}" for finding in findings),
+        "thumbnail": outcome.key if outcome and outcome.voxels_sha256 else "",
+    }
