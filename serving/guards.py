@@ -42,8 +42,8 @@ def admit(
 def distances(cells: tf.Tensor, reference: CohortReference) -> tf.Tensor:
     """`CohortReference.distances` for a batch: ``[batch, 2]``."""
     z_scores = (cells - reference.centre) / reference.spread
-    explained = tf.matmul(tf.matmul(z_scores, reference.nuisance), reference.nuisance.T)
-    squares = tf.square(z_scores - explained)
+    amounts = tf.clip_by_value(tf.matmul(z_scores, reference.nuisance_inverse.T), -1, 1)
+    squares = tf.square(z_scores - tf.matmul(amounts, reference.nuisance.T))
     worst = tf.math.top_k(squares, region_cells(reference.centre.size), sorted=False).values
     return tf.sqrt(tf.stack([tf.reduce_mean(squares, 1), tf.reduce_mean(worst, 1)], axis=1))
 

@@ -39,7 +39,7 @@ class Prediction:
     """Distance from the training cohort; above 1 the scan is indeterminate."""
     projection: np.ndarray | None = field(default=None, repr=False)
     """``[height, width, maps]``."""
-    quality: Any = None
+    quality: dict[str, float] = field(default_factory=dict)
     registered: bool = False
     voxels_sha256: str | None = None
     volume: np.ndarray | None = field(default=None, repr=False)
@@ -67,7 +67,11 @@ class Predictor:
     ) -> Iterator[Prediction]:
         """One prediction per scan, in order. A refused scan does not stop the others."""
         scans = [scans] if isinstance(scans, Scan) else list(scans)
-        outcomes = preprocess_all(scans, self.card.preprocessing, reading or ReadingOptions())
+        outcomes = preprocess_all(
+            [scan if isinstance(scan, SpatialImage) else Path(scan) for scan in scans],
+            self.card.preprocessing,
+            reading or ReadingOptions(),
+        )
         return _in_order(
             lambda pair: self._answer_scan(*pair, explain),
             zip(map(_name, scans), outcomes, strict=True),
@@ -83,7 +87,7 @@ class Predictor:
         self, path: str, scan: Preprocessed | RefusalError, explain: bool
     ) -> Prediction:
         remarks = [f"{finding.problem} {finding.remedy}".strip() for finding in scan.findings]
-        if isinstance(scan, RefusalError) or any(f.severity == "error" for f in scan.findings):
+        if isinstance(scan, RefusalError):
             return Prediction(path, "refused", " ".join(remarks))
         answer = self._answer_volume(scan.volume, explain)
         return replace(
@@ -134,6 +138,7 @@ def _name(scan: Scan) -> str:
 
 
 def _in_order(answer: Callable[[Any], Prediction], jobs: Iterable[Any]) -> Iterator[Prediction]:
+    """The threads mostly wait for an answer, so their number does not follow the cores'."""
     with ThreadPoolExecutor(IN_FLIGHT) as pool:
         pending: deque[Future[Prediction]] = deque()
         for job in jobs:

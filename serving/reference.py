@@ -1,7 +1,7 @@
 """What the training cohort looks like, so that a model can tell a scan that is unlike it.
 
 A scan is smoothed onto a lattice of some 8,000 cells (8 mm apart for a brain) and turned into
-z-scores against the cohort. The part that a change of gain, background or blur would explain is
+z-scores against the cohort. What a modest change of gain, background or blur would explain is
 removed, and what is left is measured twice: over the whole scan, and in its worst region.
 
 Only a mean and a spread are kept. Principal components would describe the cohort more closely, but
@@ -38,7 +38,9 @@ class CohortReference:
     spread: np.ndarray
     """``[cells]``: the standard deviation on the lattice, with a floor."""
     nuisance: np.ndarray
-    """``[cells, 3]``, orthonormal: how gain, background and blur move the z-scores."""
+    """``[cells, 3]``: the z-scores of the largest forgiven change of gain, background and blur."""
+    nuisance_inverse: np.ndarray
+    """``[3, cells]``: fits those three to z-scores by least squares."""
     limits: np.ndarray
     """The largest ordinary `distances`."""
     peak_range: tuple[float, float]
@@ -47,7 +49,7 @@ class CohortReference:
     def distances(self, volume: np.ndarray) -> np.ndarray:
         """Root mean square z-score ``[overall, in the worst region]`` of a scaled volume."""
         z_scores = (_smooth(volume, self.smoothers) - self.centre) / self.spread
-        return _distances(z_scores, self.nuisance)
+        return _distances(z_scores, self.nuisance, self.nuisance_inverse)
 
 
 def region_cells(cells: int) -> int:
@@ -85,6 +87,7 @@ def fit_reference(
     shared = _smooth((mean != 0).astype(np.float32), smoothers) > 0.5
     spread = np.sqrt(shared * squares / subjects + floor)
     nuisance = _nuisance(centre.reshape([len(s) for s in smoothers]) / unit, spread)
+    inverse = np.linalg.pinv(nuisance, rtol=1e-4)
 
     # Each subject's scans are scored against the mean and spread of the other subjects.
     others = max(subjects - 1, 1)
@@ -95,7 +98,7 @@ def fit_reference(
         shift = own.mean(axis=0) / others
         variance = (squares - np.square(own).mean(axis=0)) / others - np.square(shift)
         z_scores = (own + shift) / np.sqrt(shared * np.maximum(variance, 0) + floor)
-        held_out.extend(_distances(z, nuisance) for z in z_scores)
+        held_out.extend(_distances(z, nuisance, inverse) for z in z_scores)
 
     filled = [peak for peak in peaks if peak] or [1.0]
     return CohortReference(
@@ -104,6 +107,7 @@ def fit_reference(
         centre=centre,
         spread=spread * unit,
         nuisance=nuisance,
+        nuisance_inverse=inverse,
         limits=_limits(np.array(held_out), subjects),
         peak_range=(min(filled), max(filled)),
     )
@@ -128,17 +132,19 @@ def _smooth(volume: np.ndarray, smoothers: tuple[np.ndarray, ...]) -> np.ndarray
 
 
 def _nuisance(centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """To first order, more blur adds a multiple of the Laplacian."""
+    """Each is bounded: with no gain and all background, a uniform volume would pass for a brain.
+
+    Blur by a variance v adds v / 2 times the Laplacian; with 8 mm cells, 7 mm FWHM may be 15.
+    """
     padded = np.pad(centre, 1, mode="edge")
-    laplacian = sum(
-        np.roll(padded, 1, axis) + np.roll(padded, -1, axis) - 2 * padded for axis in range(3)
-    )
-    changes = np.stack([centre, np.ones_like(centre), np.asarray(laplacian)[1:-1, 1:-1, 1:-1]])
-    return np.linalg.qr((changes.reshape(3, -1) / spread).T)[0].astype(np.float32)
+    neighbours = [np.roll(padded, shift, axis) for shift in (-1, 1) for axis in range(3)]
+    laplacian = np.sum(neighbours, axis=0)[1:-1, 1:-1, 1:-1] - 6 * centre
+    changes = [0.2 * centre, np.full_like(centre, 0.1 * np.abs(centre).max()), 0.25 * laplacian]
+    return (np.reshape(changes, (3, -1)) / spread).T
 
 
-def _distances(z_scores: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
-    squares = np.square(z_scores - nuisance @ (z_scores @ nuisance))
+def _distances(z_scores: np.ndarray, nuisance: np.ndarray, inverse: np.ndarray) -> np.ndarray:
+    squares = np.square(z_scores - nuisance @ np.clip(inverse @ z_scores, -1, 1))
     worst = region_cells(squares.size)
     return np.sqrt([squares.mean(), np.partition(squares, -worst)[-worst:].mean()])
 

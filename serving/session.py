@@ -168,7 +168,9 @@ def _delete_tensors(*arrays: ctypes.Array) -> None:
 
 def _to_tensor(array: np.ndarray) -> int:
     array = np.asarray(array, order="C")
-    code = {dtype: code for code, dtype in _NUMBER_TYPES.items()}[array.dtype]
+    code = next((code for code, dtype in _NUMBER_TYPES.items() if dtype == array.dtype), None)
+    if code is None:
+        raise InvalidInputError("An input is neither float32 nor int32.")
     shape = (c_int64 * array.ndim)(*array.shape)
     tensor = load_library().TF_AllocateTensor(code, shape, array.ndim, array.nbytes)
     ctypes.memmove(load_library().TF_TensorData(tensor), array.ctypes.data, array.nbytes)

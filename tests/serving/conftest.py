@@ -1,7 +1,9 @@
 """A tiny stand-in for a trained ensemble, and one export of it that the tests share."""
 
+import socket
 from types import SimpleNamespace
 
+import nibabel as nib
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from data_tools.grid import Grid
 from data_tools.schema import PackedArray
 from data_tools.settings import Preprocessing
 from serving.card import ModelCard, Provenance
+from serving.publish import publish
 from serving.reference import fit_reference
 
 GRID = Grid(shape=(14, 18, 12), voxel_mm=8.0, origin_mm=(-52.0, -68.0, -44.0))
@@ -91,3 +94,27 @@ def generic_model(export_stand_in):
 def volumes():
     """Ordinary scans that the models have not seen."""
     return phantoms(5, seed=1)
+
+
+@pytest.fixture
+def base(model, tmp_path):
+    """A folder of versions that a test may change; it starts with `model` as version 1."""
+    return publish(model.run, tmp_path / "served").parent
+
+
+@pytest.fixture
+def unused_port():
+    """Ours for the whole test, and nothing listens on it."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
+@pytest.fixture
+def scan_files(volumes, tmp_path):
+    """`volumes` as users store them: in other units, and right to left."""
+    paths = [tmp_path / f"scan {number}.nii.gz" for number in range(len(volumes))]
+    for path, volume in zip(paths, volumes, strict=True):
+        image = nib.Nifti1Image(volume * 250, GRID.voxel_to_world)
+        image.as_reoriented([[0, -1], [1, 1], [2, 1]]).to_filename(path)
+    return paths

@@ -1,0 +1,184 @@
+"""The export as TensorFlow's C++ loader runs it, against Keras and NumPy."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import example, given
+from hypothesis import strategies as st
+from scipy.special import logsumexp, softmax
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
+
+from data_tools.scan.intensity import scale_intensity
+from serving.card import ModelCard
+from serving.session import InvalidInputError, Session
+from serving.versions import GRAPH_FILE, WARMUP_FILE
+
+
+@pytest.fixture(scope="module")
+def session(model):
+    return Session(model.version)
+
+
+@pytest.fixture(scope="module")
+def generic_session(generic_model):
+    return Session(generic_model.version)
+
+
+@pytest.fixture(scope="module")
+def strict_model(export_stand_in):
+    """Takes its data unscaled, and is never confident enough."""
+    return export_stand_in(modality="generic", intensity="none", min_confidence=0.99)
+
+
+def answer(session, volumes, *outputs):
+    return session.run("serving_default", {"volume": np.float32(volumes)}, outputs)
+
+
+def log_odds(network, volumes, chosen):
+    logits = np.float64(network(volumes)["logits"])
+    return logits[:, chosen] - logsumexp(np.delete(logits, chosen, axis=1), axis=1)
+
+
+@pytest.mark.parametrize("signature", ["serving_default", "explain"])
+def test_the_cpp_loader_matches_keras(model, session, volumes, signature):
+    expected = model.network(volumes)
+    probabilities = softmax(expected["logits"], axis=1)
+    outputs = session.run(signature, {"volume": volumes})
+    np.testing.assert_allclose(outputs["probabilities"], probabilities, atol=1e-5)
+    np.testing.assert_allclose(outputs["projection"], expected["projection"], atol=1e-5)
+    likeliest = [model.card.classes[index].encode() for index in probabilities.argmax(axis=1)]
+    assert list(outputs["predicted"]) == likeliest
+    assert set(outputs["status"]) == {b"ok"}
+    assert set(outputs["reason"]) == {b""}
+
+
+def test_the_card_signature_gives_the_card(model, session):
+    (served,) = session.run("model_card", {"ask": np.zeros(1, np.int32)})["card"]
+    assert ModelCard.parse(served, "the signature") == model.card == session.card
+
+
+def test_attribution_matches_integrated_gradients_in_keras(model, session, volumes):
+    outputs = session.run("explain", {"volume": volumes * 40})
+    chosen = int(outputs["probabilities"][1].argmax())
+    baseline, difference = model.reference.mean, volumes[1] - model.reference.mean
+    path = tf.constant([baseline + np.float32((k + 0.5) / 8) * difference for k in range(8)])
+    with tf.GradientTape() as tape:
+        tape.watch(path)
+        p = tf.nn.softmax(model.network(path)["logits"])[:, chosen]
+        odds = tf.math.log(p / (1 - p))
+    expected = difference * tape.gradient(odds, path).numpy().mean(axis=0)
+    np.testing.assert_allclose(outputs["attribution"][1], expected, atol=1e-3 * expected.max())
+    start, end = log_odds(model.network, np.stack([baseline, volumes[1]]), chosen)
+    assert outputs["attribution"][1].sum() == pytest.approx(end - start, abs=2e-3)
+
+
+def test_attribution_lies_where_the_scan_differs_from_the_mean(strict_model):
+    volume = strict_model.reference.mean.copy()
+    volume[2:5, 7:11, 4:8] *= 0.5
+    outputs = Session(strict_model.version).run("explain", {"volume": volume[None]})
+    attribution = outputs["attribution"][0]
+    assert np.abs(attribution[2:5, 7:11, 4:8]).sum() == pytest.approx(np.abs(attribution).sum())
+    assert attribution.any()
+
+
+def test_the_warmup_file_replays_and_holds_no_scan(model, strict_model):
+    for version in (model.version, strict_model.version):
+        session, replayed = Session(version), set()
+        for record in tf.data.TFRecordDataset(str(version / WARMUP_FILE)):
+            request = PredictionLog.FromString(record.numpy()).predict_log.request
+            inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
+            assert all(np.ptp(array) == 0 for array in inputs.values())
+            outputs = session.run(request.model_spec.signature_name, inputs)
+            assert {len(array) for array in outputs.values()} == {1}
+            replayed.add(request.model_spec.signature_name)
+        assert replayed == {"serving_default", "explain", "model_card"}
+
+
+def test_the_graph_needs_nothing_that_tf_serving_lacks(model):
+    graph = SavedModel.FromString((model.version / GRAPH_FILE).read_bytes()).meta_graphs[0]
+    used = {operation.name for operation in graph.meta_info_def.stripped_op_list.op}
+    assert "Conv2D" in used
+    assert not [name for name in used if "PyFunc" in name or "Xla" in name or "VarHandle" in name]
+
+
+def test_the_export_names_no_folder(model):
+    for path in model.version.rglob("*"):
+        assert path.is_dir() or str(model.run).encode() not in path.read_bytes()
+
+
+@given(exponent=st.floats(-44, 37))
+@example(exponent=-40)
+def test_other_units_give_the_same_answer_or_none(model, session, generic_session, exponent):
+    volumes = model.reference.mean[None]
+    for loaded in (session, generic_session):
+        expected = answer(loaded, volumes)["probabilities"]
+        try:
+            scaled = answer(loaded, np.float64(volumes) * 10**exponent)["probabilities"]
+        except InvalidInputError:
+            assert abs(exponent) > 20
+        else:
+            np.testing.assert_allclose(scaled, expected, atol=1e-5)
+
+
+def test_signed_and_empty_generic_data_are_scaled_as_in_training(generic_model, volumes):
+    signed = np.stack([volumes[0] - volumes[1], -volumes[2], volumes[3] > 1, 0 * volumes[4]]) * 7
+    scaled = np.float32([scale_intensity(volume, "magnitude") for volume in signed])
+    np.testing.assert_allclose(
+        answer(Session(generic_model.version), signed)["probabilities"],
+        softmax(generic_model.network(scaled)["logits"], axis=1),
+        atol=1e-5,
+    )
+
+
+def test_unscaled_data_in_other_units_is_refused(strict_model, volumes):
+    session = Session(strict_model.version)
+    assert len(answer(session, [volumes[0], 0 * volumes[0]])["status"]) == 2
+    for factor in (1000, 0.001, 1e-42):
+        with pytest.raises(InvalidInputError, match="not in the units"):
+            answer(session, volumes * factor)
+    with pytest.raises(InvalidInputError, match="NaN"):
+        answer(session, np.where(volumes > 1, np.nan, volumes))
+
+
+def test_no_output_filter_skips_the_guards(session, volumes):
+    corner = np.zeros_like(volumes)
+    corner[:, 0, 0, 0] = 5
+    faults = {"NaN": volumes * np.nan, "empty": -volumes, "expects a brain": corner}
+    for output in session.signatures["serving_default"].outputs:
+        for message, bad in faults.items():
+            with pytest.raises(InvalidInputError, match=message):
+                answer(session, [volumes[0], bad[1]], output)
+
+
+def test_unlike_scans_are_indeterminate_one_by_one(model, session, volumes):
+    volumes[1] = volumes[1, :, ::-1]
+    volumes[3, 4:6, 9:11, 5:7] = 0
+    volumes = np.float32([scale_intensity(volume, "global_mean") for volume in volumes])
+    outputs = answer(session, volumes)
+    assert [status == b"ok" for status in outputs["status"]] == [True, False, True, False, True]
+    assert b"overall" in outputs["reason"][1]
+    expected = [(model.reference.distances(v) / model.reference.limits).max() for v in volumes]
+    np.testing.assert_allclose(outputs["unlikeness"], expected, rtol=1e-4)
+
+
+def test_low_confidence_is_indeterminate(strict_model, volumes):
+    outputs = answer(Session(strict_model.version), volumes)
+    assert set(outputs["status"]) == {b"indeterminate"}
+    assert b"below 0.990" in outputs["reason"][0]
+    assert b"5%" in outputs["reason"][0]
+
+
+def test_local_prediction_does_not_import_tensorflow(model):
+    script = (
+        "import sys, numpy; from serving.predictor import load_predictor\n"
+        "(one,) = load_predictor(sys.argv[1]).predict_volumes([numpy.ones((14, 18, 12))])\n"
+        "print(one.status, 'tensorflow' in sys.modules)"
+    )
+    ended = subprocess.run(
+        [sys.executable, "-c", script, model.run], capture_output=True, text=True
+    )
+    assert ended.stdout.split() == ["indeterminate", "False"], ended.stderr
