@@ -16,14 +16,18 @@ from data_tools.preparation.conversion import Conversion
 from data_tools.preparation.leakage import name_members
 from data_tools.preparation.space import choose_space
 from data_tools.preparation.store import RECORDS_FOLDER, Store
+from data_tools.preparation.target import TEMPLATE_FILE, choose_template, freeze, users_template
 from data_tools.prepared import INDEX_FILE, Index, PreparedData, ScanEntry
 from data_tools.progress import SILENT, Progress
+from data_tools.scan.resampling import resample
+from data_tools.scan.template import TEMPLATE_GRID, uptake_of
+from data_tools.scan.volume import Volume
 from data_tools.settings import DataSettings, Preprocessing
 
 OUTPUT_NAMES = (
     INDEX_FILE,
     RECORDS_FOLDER,
-    "template.json",
+    TEMPLATE_FILE,
     review.QC_FILE,
     review.FINDINGS_FILE,
     review.THUMBNAILS_FOLDER,
@@ -98,6 +102,8 @@ class _Run:
         self._check(labelled, folds)
         if self._has_errors():
             return None
+        if preprocessing.modality == "fdg" and not self.settings.template:
+            freeze(self.out, preprocessing.template)
         kept = [(case, case.outcome) for case in self.cases if case.outcome and not case.refused]
         places = store.keep_only([(outcome, case.scan.subject) for case, outcome in kept])
         review.keep_thumbnails(self.out, {case.outcome.key for case in self.cases if case.outcome})
@@ -156,7 +162,20 @@ class _Run:
             remedy = "They are replaced once this run succeeds."
             self.findings.append(Finding(str(self.out), problem, remedy, "advice"))
         conversion.check_disk()
+        if not conversion.reusable:
+            (self.out / TEMPLATE_FILE).unlink(missing_ok=True)
+        given = users_template(self.settings)
         conversion.convert_aligned()
+        if preprocessing.modality == "fdg":
+            template = given or choose_template(self.out, self.cases, store, preprocessing.grid)
+            preprocessing = preprocessing.model_copy(update={"template": template})
+            uptake = Volume(uptake_of(template), TEMPLATE_GRID.voxel_to_world)
+            on_the_grid = resample(uptake, preprocessing.grid)
+            review.save_thumbnail(self.out, review.TEMPLATE_THUMBNAIL, on_the_grid, preprocessing)
+            conversion.convert_rest(preprocessing)
+            if count := sum(case.route == "registered" for case in self.cases):
+                origin = template.origin + "'s" if template else "built-in"
+                self.progress.say(f"{count:,} scans were registered to the {origin} template.")
         return preprocessing, store
 
     def _check(self, labelled: list[Case], folds: int) -> None:

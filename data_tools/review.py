@@ -19,9 +19,14 @@ THUMBNAILS_FOLDER = "thumbnails"
 TEMPLATE_THUMBNAIL = "template"
 
 PLANES = ("sagittal", "coronal", "axial")
-SCORES = ("likeness", "coverage", "misalignment_mm", "white_to_grey", "striatum_to_cortex")
-QC_COLUMNS = ("subject", "path", "diagnosis", "site", "status", "route", *SCORES)
-QC_COLUMNS += ("message", "thumbnail")
+SCORES = (
+    *("likeness", "coverage", "alignment", "misalignment_mm"),
+    *(f"{part}_to_cortex" for part in ("white", "ventricles", "scalp", "striatum")),
+)
+QC_COLUMNS = (
+    *("subject", "path", "diagnosis", "site", "status", "route"),
+    *(*SCORES, "message", "thumbnail"),
+)
 
 _FINDING_COLUMNS = [field.name for field in fields(Finding)]
 _THROUGH_THE_STRIATUM_MM = (0.0, 4.0, 2.0)

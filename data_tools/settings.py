@@ -66,7 +66,7 @@ class DataSettings(Section):
     columns: Columns = Columns()
     worksheet: str | None = None
     """Which worksheet to read, in a workbook where several hold a cohort."""
-    class_map: dict[str, str] = {}
+    class_map: dict[str, str] = Field(default_factory=dict)
     """Labels to rename or merge, such as ``{MSA-P: MSA, MSA-C: MSA}``."""
     scans: str | None = None
     """The folder of scans, if it is not the sheet's own."""

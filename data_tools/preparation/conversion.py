@@ -41,10 +41,6 @@ class Conversion:
                 self._waiting.setdefault(digest(case.fingerprint + recipe), []).append(case)
         self.reusable = len(self._waiting.keys() & self.store.outcomes.keys())
 
-    @property
-    def finished(self) -> bool:
-        return not self._waiting
-
     def check_disk(self) -> None:
         new = len(self._waiting) - self.reusable
         x, y, z = shape = self._preprocessing.grid.shape

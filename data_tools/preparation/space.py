@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from data_tools.findings import Finding, refusal
-from data_tools.grid import MNI_GRID, Grid
+from data_tools.grid import MNI_GRID
+from data_tools.scan.volume import grid_covering
 from data_tools.settings import DataSettings, Preprocessing
 
 MAX_GRID_VOXELS = 256**3
@@ -35,7 +36,7 @@ def choose_space(
                     "advice",
                 )
             )
-        grid = _covering(low, high, settings.voxel_mm)
+        grid = grid_covering(low, high, settings.voxel_mm)
     size = f"At {grid.voxel_mm:g} mm the grid has {' x '.join(map(str, grid.shape))} voxels"
     if math.prod(grid.shape) > MAX_GRID_VOXELS:
         raise refusal(
@@ -48,9 +49,3 @@ def choose_space(
         modality=settings.modality, grid=grid, intensity=settings.intensity, centred=centred
     )
     return preprocessing, findings
-
-
-def _covering(low: np.ndarray, high: np.ndarray, voxel_mm: float) -> Grid:
-    shape = np.ceil((high - low) / voxel_mm - 1e-3).clip(1)
-    origin = (low + high - (shape - 1) * voxel_mm) / 2
-    return Grid(shape=shape.tolist(), voxel_mm=voxel_mm, origin_mm=origin.round(4).tolist())

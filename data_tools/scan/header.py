@@ -52,7 +52,7 @@ def layout_of(image: SpatialImage, reading: ReadingOptions, where: object) -> La
             f"{MAX_VOXELS_IN_ALL_FRAMES:,} in all.",
             "Crop it to the head, or export it again if the header is damaged.",
         )
-    if image.dataobj.dtype.kind not in "biuf":
+    if image.get_data_dtype().kind not in "biuf":
         raise refusal(
             where,
             "Its voxels are colours or complex numbers, and one real number each is expected.",

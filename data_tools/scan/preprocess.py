@@ -7,8 +7,10 @@ import numpy as np
 
 from data_tools.findings import Finding, RefusalError, stop_on_errors
 from data_tools.parallel import ordered_map
+from data_tools.scan import quality
 from data_tools.scan.intensity import scale_intensity
-from data_tools.scan.reading import Scan, read_volume
+from data_tools.scan.placement import REACH_MM, place
+from data_tools.scan.reading import Scan, name_of, read_volume
 from data_tools.scan.resampling import resample
 from data_tools.settings import Preprocessing, ReadingOptions
 
@@ -21,16 +23,37 @@ class Preprocessed:
     """C-contiguous float32 ``[x, y, z]`` on the model's grid, its intensity scaled."""
     findings: tuple[Finding, ...]
     quality: dict[str, float]
+    """Named scores; there are none for generic data."""
     registered: bool
     voxels_sha256: str
+    """Of the file's voxel values, before any resampling."""
 
 
 def examine(
     scan: Scan, settings: Preprocessing, reading: ReadingOptions, *, may_register: bool = True
 ) -> Preprocessed | None:
-    source = read_volume(scan, reading)
-    volume = np.ascontiguousarray(resample(source, settings.grid))
-    return Preprocessed(scale_intensity(volume, settings.intensity), (), {}, False, source.sha256())
+    """`preprocess`, except that a scan that fails its checks is returned too, to be looked at.
+
+    None if it needs a registration that it may not have yet.
+    """
+    source, where, grid = read_volume(scan, reading), name_of(scan), settings.grid
+    scores: dict[str, float] = {}
+    registered = False
+    if settings.modality == "generic":
+        source = source.centred() if settings.centred else source
+        findings, volume = quality.check_generic(source, grid, where), resample(source, grid)
+    elif findings := quality.check_could_be_a_head(source, where):
+        volume = resample(source.centred(), grid)
+    elif placement := place(source, settings.template, may_register=may_register):
+        scores, findings = quality.check_brain(placement, where)
+        if registered := placement.moved:
+            source = source.moved(np.linalg.inv(placement.fit.mni_to_scan))
+        # Linear interpolation would leave registered scans more blurred than the others.
+        volume = resample(source, grid, reach_mm=REACH_MM, order=3)
+    else:
+        return None
+    volume = scale_intensity(np.ascontiguousarray(volume), settings.intensity)
+    return Preprocessed(volume, tuple(findings), scores, registered, source.sha256())
 
 
 def preprocess(

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
-from isal import igzip, isal_zlib
+from isal import igzip
+from isal.igzip_lib import IsalError
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError, SpatialImage
@@ -52,7 +53,7 @@ def unreadable_refused(where: str) -> Iterator[None]:
         ImageFileError,
         HeaderDataError,
         zlib.error,
-        isal_zlib.error,
+        IsalError,
     ) as error:
         raise refusal(
             where,
@@ -109,6 +110,12 @@ def read_volume(scan: Scan, reading: ReadingOptions) -> Volume:
             stored = np.zeros(layout.shape, np.float32, order="F")
             for frame, weight in zip(frames, layout.frame_weights.values(), strict=True):
                 stored += np.float32(weight) * frame
+        if not np.isfinite(stored.flat[0]) and not np.isfinite(stored).any():
+            raise refusal(
+                name_of(scan),
+                "It is empty: every voxel is NaN or infinite.",
+                "Check the step that made this file.",
+            )
         return Volume.from_stored(stored, layout.voxel_to_world)
 
 

@@ -86,3 +86,17 @@ def _resample_oblique(volume: Volume, grid: Grid, order: int) -> np.ndarray:
     return ndimage.affine_transform(
         part, grid_to_part, output_shape=grid.shape, order=order, mode="grid-constant"
     )
+
+
+def smooth(voxels: np.ndarray, passes: int = 1) -> np.ndarray:
+    """Binomial smoothing, the edges repeated: each pass adds a variance of half a voxel squared."""
+    for _ in range(3):
+        voxels = np.tensordot(voxels, _binomial(len(voxels), passes), axes=(0, 1))
+    return voxels
+
+
+@lru_cache(maxsize=64)
+def _binomial(size: int, passes: int) -> np.ndarray:
+    one_pass = (np.eye(size, k=-1) + 2 * np.eye(size) + np.eye(size, k=1)) / 4
+    one_pass[[0, -1], [0, -1]] += 0.25
+    return np.linalg.matrix_power(one_pass, passes).astype(np.float32)

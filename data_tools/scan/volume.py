@@ -6,14 +6,22 @@ from itertools import product
 from typing import Self
 
 import numpy as np
-from nibabel.affines import apply_affine, voxel_sizes
+from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
+
+from data_tools.grid import Grid
 
 
 def box_of(shape: tuple[int, ...], voxel_to_world: np.ndarray) -> np.ndarray:
     """``[2, 3]``: the least and the greatest world coordinates that the voxels cover."""
     corners = apply_affine(voxel_to_world, list(product(*[(-0.5, size - 0.5) for size in shape])))
     return np.array([corners.min(axis=0), corners.max(axis=0)])
+
+
+def grid_covering(low_mm: np.ndarray, high_mm: np.ndarray, voxel_mm: float) -> Grid:
+    shape = np.ceil((high_mm - low_mm) / voxel_mm - 1e-3).clip(1)
+    origin = (low_mm + high_mm - (shape - 1) * voxel_mm) / 2
+    return Grid(shape=shape.tolist(), voxel_mm=voxel_mm, origin_mm=origin.round(4).tolist())
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,9 @@ class Volume:
 
     def moved(self, old_to_new_world: np.ndarray) -> Self:
         return type(self)(self.voxels, old_to_new_world @ self.voxel_to_world)
+
+    def centred(self) -> Self:
+        return self.moved(from_matvec(np.eye(3), -self.box_mm.mean(axis=0)))
 
     def sha256(self) -> str:
         """Of the values alone, whatever type, byte order and axis order the file had."""
