@@ -21,7 +21,7 @@ setup(
         "dpnn_tf.configs",
     ],
     package_dir={"dpnn_tf.configs": "configs"},
-    package_data={"": ["*.yaml", "templates/*"]},
+    package_data={"": ["*.yaml", "templates/*", "tissue.*"]},
     entry_points={"console_scripts": ["dpnn = dpnn_tf.cli:main"]},
     install_requires=[
         f"tensorflow{TENSORFLOW_SERIES}",
@@ -34,7 +34,6 @@ setup(
         "grpcio>=1.66",
         "isal>=1.7",
         "jinja2>=3.1",
-        "joblib>=1.4",
         "matplotlib>=3.9",
         "nibabel>=5.3",
         "nilearn>=0.12",

@@ -29,10 +29,10 @@ def write_text(path: Path, text: str) -> None:
 
 
 @contextmanager
-def exclusive(lock: Path) -> Iterator[None]:
-    """Hold a lock file that the system frees if the process dies; refuse if another holds it."""
+def exclusive(lock: Path, wait_s: float = 0) -> Iterator[None]:
+    """Hold a lock file that the system frees if the process dies; refuse if another keeps it."""
     try:
-        held = FileLock(lock).acquire(blocking=False)
+        held = FileLock(lock).acquire(timeout=wait_s)
     except Timeout:
         raise refusal(
             lock.parent,
@@ -44,7 +44,7 @@ def exclusive(lock: Path) -> Iterator[None]:
 
 
 @contextmanager
-def claim(folder: Path, command: str, names: Iterable[str]) -> Iterator[None]:
+def claim(folder: Path, command: str, names: Iterable[str], wait_s: float = 0) -> Iterator[None]:
     """Make ``folder`` the output of ``command``, which will write ``names`` in it, and lock it.
 
     The folder may hold the user's own files, unless one of them has a name that would be written.
@@ -64,6 +64,6 @@ def claim(folder: Path, command: str, names: Iterable[str]) -> Iterator[None]:
             "Choose another --out.",
         )
     folder.mkdir(parents=True, exist_ok=True)
-    with exclusive(folder / f"{MARKER}.lock"):
+    with exclusive(folder / f"{MARKER}.lock", wait_s):
         write_text(marker, command)
         yield

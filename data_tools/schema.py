@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from data_tools.findings import refusal
+from data_tools.output import write_text
 
 
 class Section(BaseModel):
@@ -76,3 +77,6 @@ class Stored(Section):
                 "Check the path, or run the command that makes it to its end.",
             )
         return cls.parse(path.read_bytes(), path)
+
+    def write(self, path: Path) -> None:
+        write_text(path, self.model_dump_json(indent=1))

@@ -5,19 +5,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
-from threadpoolctl import threadpool_limits
 
 from data_tools import output
+from data_tools.cohort.listing import SIMULATED_MARKER
 from data_tools.findings import refusal
+from data_tools.parallel import ordered_map
 from data_tools.progress import SILENT, Progress
 from data_tools.simulator.diseases import DIAGNOSES
 from data_tools.simulator.scans import SCANNERS, Scanner, Simulator
 from data_tools.tables import write_table
 
 PAPER_COUNTS = {"PD": 136, "MSA": 91, "PSP": 30}
-SIMULATED_MARKER = "SIMULATED.txt"
-"""Whatever is made from a folder that holds this file says that its data is simulated."""
 
 
 def simulate(
@@ -57,16 +55,16 @@ def simulate(
         output.write_text(out / SIMULATED_MARKER, "Simulated by dpnn-tf. These are no patients.\n")
         simulator = Simulator(voxel_mm)
 
-        def write_scan(number: int, path: str, diagnosis: str | None) -> str:
+        def write_scan(number: int) -> str:
+            path, diagnosis = jobs[number]
             scan_rng = np.random.default_rng([seed, number + 1])
             scanner = scanners[scan_rng.integers(len(scanners))]
             simulator.scan(diagnosis, scan_rng, scanner).to_filename(out / path)
             return scanner.site
 
         sites = []
-        with progress.task("Simulating", len(jobs)) as advance, threadpool_limits(1):
-            parallel = Parallel(n_jobs=-1, prefer="threads", return_as="generator")
-            for site in parallel(delayed(write_scan)(n, *job) for n, job in enumerate(jobs)):
+        with progress.task("Simulating", len(jobs)) as advance:
+            for site in ordered_map(write_scan, range(len(jobs))):
                 sites.append(site)
                 advance(1)
         columns = {"subject": subjects, "path": paths, "diagnosis": diagnoses}

@@ -1,0 +1,4 @@
+# The paper's second baseline: no pretraining.
+extends: paper
+pretraining:
+  loss: none

@@ -1,0 +1,21 @@
+# Our recipe: project each scan's deviation from the cohort onto several maps.
+extends: null
+network:
+  kind: deviation
+pretraining:
+  learning_rate: 1.0e-2
+  batch_size: 16
+  max_epochs: 10
+  least_batches: 40
+  patience: 3
+  cosine_decay: true
+finetuning:
+  compression_rate: 1.0e-4
+  classification_rate: 3.0e-3
+  weight_decay: 0.15
+  balance_classes: true
+  batch_size: 32
+  max_epochs: 20
+  least_batches: 6
+  patience: null
+  cosine_decay: true

@@ -1,0 +1,183 @@
+"""dpnn-tf from Python. The command line is a thin layer on these functions.
+
+``config`` is a recipe's name or a YAML file, and ``overrides`` are ``"section.key=value"`` strings.
+What cannot be used raises `RefusalError`, whose ``findings`` name each cause and its remedy.
+Heavy libraries are imported only once the arguments have been checked.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from data_tools import output
+from data_tools.findings import RefusalError
+from data_tools.progress import SILENT, Progress
+from dpnn_tf.config import CONFIG_FILE, load_config
+from dpnn_tf.recipes import METHODS, config_for, method_configs
+
+if TYPE_CHECKING:
+    from data_tools.prepared import PreparedData
+    from dpnn_tf.model import Model
+    from dpnn_tf.study.results import Study
+    from serving.connection import ConnectionOptions
+
+__all__ = ["RefusalError", "compare", "evaluate", "load_model", "prepare", "train", "train_fold"]
+
+PathLike = str | Path
+
+
+def prepare(
+    source: PathLike,
+    out: PathLike,
+    *,
+    unlabelled: PathLike | None = None,
+    config: PathLike = "default",
+    overrides: Sequence[str] = (),
+    progress: Progress = SILENT,
+) -> PreparedData:
+    """Check a sheet or folder of scans and write TFRecords, qc.csv and cohort.html in ``out``."""
+    settings, out = load_config(config, overrides), Path(out)
+    from data_tools import prepare as preparation
+    from dpnn_tf.reports.cohort_page import COHORT_PAGE, write_cohort_page
+
+    with output.claim(out, "prepare", [*preparation.OUTPUT_NAMES, CONFIG_FILE, COHORT_PAGE]):
+        output.write_text(out / CONFIG_FILE, settings.to_yaml())
+        result = preparation.prepare(
+            Path(source),
+            out,
+            settings.data,
+            unlabelled=Path(unlabelled) if unlabelled else None,
+            folds=settings.study.folds,
+            progress=progress,
+        )
+        try:
+            progress.say(f"Cohort page: {write_cohort_page(out)}")
+        except OSError:
+            if result.data:  # Otherwise the findings already say why nothing can be written.
+                raise
+    if result.data is None:
+        raise RefusalError(*result.findings)
+    for advice in result.findings:
+        progress.say(f"Advice: {advice}")
+    return result.data
+
+
+def train(
+    data: PathLike,
+    out: PathLike,
+    *,
+    config: PathLike | None = None,
+    overrides: Sequence[str] = (),
+    progress: Progress = SILENT,
+) -> Study | None:
+    """Cross-validate and export the folds' ensemble; called again, go on where it was stopped.
+
+    Under ``TF_CONFIG`` the workers other than the chief return None.
+    """
+    settings, out = config_for(Path(data), config, overrides), Path(out)
+    from data_tools.prepared import PreparedData
+    from dpnn_tf.study import run
+
+    prepared = PreparedData.open(Path(data))
+    if run.is_assisting_worker():
+        run.assist(prepared, settings, out, progress)
+        return None
+    run.run_study(prepared, settings, out, progress)
+    return _with_page(out)
+
+
+def train_fold(
+    data: PathLike,
+    out: PathLike,
+    fold: int,
+    *,
+    config: PathLike | None = None,
+    overrides: Sequence[str] = (),
+    progress: Progress = SILENT,
+) -> None:
+    """Train one fold, counting from 1, as a job of its own. `train` then gathers the folds."""
+    settings = config_for(Path(data), config, overrides)
+    from data_tools.prepared import PreparedData
+    from dpnn_tf.study.run import run_one_fold
+
+    run_one_fold(PreparedData.open(Path(data)), settings, Path(out), fold, progress)
+
+
+def compare(
+    data: PathLike,
+    out: PathLike,
+    *,
+    methods: Sequence[str] = METHODS,
+    config: PathLike | None = None,
+    overrides: Sequence[str] = (),
+    progress: Progress = SILENT,
+) -> dict[str, Study]:
+    """Run recipes, YAML files and baselines on the same folds, each in ``out/<its name>``."""
+    configs, out = method_configs(Path(data), methods, config, overrides), Path(out)
+    from data_tools.prepared import PreparedData
+    from dpnn_tf.reports.study_page import write_study_page
+    from dpnn_tf.study.comparison import COMPARISON_FILE, compare_studies
+    from dpnn_tf.study.record import REPORT_FILE
+    from dpnn_tf.study.run import run_study
+
+    prepared, studies = PreparedData.open(Path(data)), {}
+    with output.claim(out, "compare", [COMPARISON_FILE, REPORT_FILE]):
+        for name, settings in configs.items():
+            run_study(prepared, settings, out / name, progress)
+            studies[name] = _with_page(out / name)
+        compare_studies(out, list(configs), prepared.index.classes).write(out / COMPARISON_FILE)
+        write_study_page(out)
+    return studies
+
+
+def load_model(model: PathLike, *, connection: ConnectionOptions | None = None) -> Model:
+    """Open a run folder, an exported model's folder, or ``grpc[s]://HOST:PORT/NAME``."""
+    from dpnn_tf.model import Model
+
+    return Model(model, connection)
+
+
+def evaluate(
+    model: PathLike,
+    source: PathLike,
+    out: PathLike,
+    *,
+    ids_coincide: bool = False,
+    config: PathLike = "default",
+    overrides: Sequence[str] = (),
+    connection: ConnectionOptions | None = None,
+    progress: Progress = SILENT,
+) -> Study:
+    """Score a model on a labelled outside cohort. The config says only how to read that cohort.
+
+    Given a run folder, this stops if the cohort shares a scan or an ID with the training data;
+    ``ids_coincide`` states that equal IDs belong to different people.
+    """
+    settings, out = load_config(config, overrides).data, Path(out)
+    from data_tools.cohort import read_cohort
+    from dpnn_tf.study.evaluation import evaluate_cohort
+    from dpnn_tf.study.record import training_record
+
+    cohort = read_cohort(Path(source), settings)
+    evaluate_cohort(
+        load_model(model, connection=connection).predictor,
+        cohort,
+        training_record(Path(model)),
+        out,
+        reading=settings.reading,
+        ids_coincide=ids_coincide,
+        progress=progress,
+    )
+    for advice in (finding for finding in cohort.findings if finding.severity == "advice"):
+        progress.say(f"Advice: {advice}")
+    return _with_page(out)
+
+
+def _with_page(folder: Path) -> Study:
+    from dpnn_tf.reports.study_page import write_study_page
+    from dpnn_tf.study.results import Study
+
+    write_study_page(folder)
+    return Study.open(folder)

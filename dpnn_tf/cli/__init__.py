@@ -1,0 +1,45 @@
+"""The ``dpnn`` command. Only this package prints or exits."""
+
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from data_tools.findings import RefusalError
+from dpnn_tf.cli import data_commands, demo, model_commands, study_commands
+from dpnn_tf.cli.screen import show_findings, tell
+
+app = typer.Typer(
+    help="Deep Projection Neural Network for FDG-PET and other 3D scans. For research use only.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    demo.demo,
+    data_commands.simulate,
+    data_commands.prepare,
+    study_commands.train,
+    study_commands.compare,
+    study_commands.evaluate,
+    study_commands.report,
+    model_commands.predict,
+    model_commands.export,
+    model_commands.serve,
+):
+    app.command()(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exits with 0 when done, 1 if something was refused and 2 for a wrong command line."""
+    try:
+        app(arguments, prog_name="dpnn")
+    except RefusalError as error:
+        show_findings(error.findings)
+        sys.exit(1)
+    except OSError as error:
+        tell(f"Error: {error.filename or 'writing or reading'}: {error.strerror or error}.")
+        tell("Check the path, your rights to it and the free disk space, then run this again.")
+        sys.exit(1)

@@ -1,0 +1,105 @@
+"""Commands that use a trained model."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Exit, Option
+
+from data_tools.findings import refusal
+from dpnn_tf.cli import options
+from dpnn_tf.cli.screen import Screen, tell
+from dpnn_tf.cli.summaries import show_predictions
+from dpnn_tf.runtime import load_tensorflow
+from serving.connection import ConnectionOptions
+
+LocalModel = Annotated[Path, Argument(metavar="MODEL", help="A run folder or a model folder.")]
+
+
+def predict(
+    model: options.ModelName,
+    scans: Annotated[list[str], Argument(metavar="SCAN...", help="Files, or folders of scans.")],
+    out: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the table here.")] = None,
+    report: Annotated[
+        Path | None, Option(metavar="DIR", help="Write a page and an attribution map per scan.")
+    ] = None,
+    orientation: Annotated[
+        str | None, Option(help="Such as LAS, for files whose header does not settle it.")
+    ] = None,
+    frames: Annotated[
+        str | None, Option(help="Such as 3-6: the frames of a dynamic scan to average.")
+    ] = None,
+    deadline: options.Deadline = ConnectionOptions.deadline_s,
+    ca_file: options.CaFile = None,
+    certificate_file: options.CertificateFile = None,
+    key_file: options.KeyFile = None,
+) -> None:
+    """Classify scans. A refused scan does not stop the others."""
+    from pydantic import ValidationError
+
+    from data_tools.settings import ReadingOptions
+    from data_tools.tables import table_text, write_table
+    from dpnn_tf import api
+
+    try:
+        reading = ReadingOptions(orientation=orientation, frames=frames)
+    except ValidationError as error:
+        mistake = error.errors()[0]
+        raise BadParameter(mistake["msg"], param_hint=f"--{mistake['loc'][0]}") from None
+    if out:
+        _make_way(out)
+    connection = ConnectionOptions(deadline, ca_file, certificate_file, key_file)
+    loaded = api.load_model(model, connection=connection)
+    table = loaded.predict(scans, reading=reading, report=report, progress=Screen())
+    if out:
+        write_table(table, out)
+        tell(f"Wrote {len(table)} rows to {out}")
+    elif sys.stdout.isatty():
+        show_predictions(table)
+    else:
+        print(table_text(table), end="")
+    refused = table[table["status"] == "refused"]
+    for row in refused.itertuples():
+        tell(f"Refused: {row.path}: {row.message}")
+    tell(loaded.card.intended_use + " It was trained on simulated data." * loaded.card.simulated)
+    raise Exit(1 if len(refused) else 0)
+
+
+def _make_way(out: Path) -> None:
+    """Only an earlier table of predictions may be replaced, never the cohort's sheet or a scan."""
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if out.exists():
+        with out.open("rb") as file:
+            start = file.read(22)
+        if start and start != b"path,status,predicted,":
+            raise refusal(
+                out, "This file exists and holds something else.", "Choose another --out."
+            )
+
+
+def export(
+    run: LocalModel,
+    to: Annotated[Path, Option(metavar="BASE", help="The folder that a server watches.")],
+) -> None:
+    """Publish a run's model as the next version in BASE."""
+    from serving.publish import publish, serving_commands
+
+    print(f"Published {publish(run, to)}")
+    for server, command in serving_commands(to).items():
+        print(f"Serve it with {server}:\n  {command}")
+
+
+def serve(
+    model: LocalModel,
+    port: Annotated[int, Option(min=0, max=65535)] = 8500,
+    name: Annotated[str, Option(help="The model's name in requests.")] = "dpnn",
+    host: Annotated[str, Option(help="The server has no authentication.")] = "127.0.0.1",
+) -> None:
+    """Serve a model over TF Serving's gRPC API, and pick up its new versions."""
+    from serving.versions import newest_version
+
+    newest_version(model)
+    load_tensorflow()
+    from serving import server
+
+    server.serve(model, host, port, name, Screen())

@@ -1,0 +1,79 @@
+"""Messages and progress go to standard error, and results to standard output."""
+
+import shlex
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich import progress as bars
+from rich.console import Console
+
+from data_tools.findings import Finding
+from data_tools.progress import Progress
+
+LOG_INTERVAL_S = 30.0
+
+# Without markup, so that a subject called [red] is shown as it is.
+_messages = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def tell(message: str) -> None:
+    _messages.print(message)
+
+
+def suggest(purpose: str, *arguments: object) -> None:
+    tell(f"{purpose}: {shlex.join(map(str, arguments))}")
+
+
+def show_findings(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        tell(f"{finding.severity.capitalize()}: {finding}")
+
+
+class Screen(Progress):
+    """Bars with the time left on a terminal; in a log, a line every half minute."""
+
+    def __init__(self) -> None:
+        self._bars = bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(),
+            bars.MofNCompleteColumn(),
+            bars.TimeRemainingColumn(),
+            console=_messages,
+            transient=True,
+            refresh_per_second=2,
+            speed_estimate_period=3600,
+            disable=not sys.stderr.isatty(),
+        )
+
+    def say(self, message: str) -> None:
+        tell(message)
+
+    @contextmanager
+    def task(self, description: str, total: int) -> Iterator[Callable[[int], None]]:
+        self._bars.start()
+        task = self._bars.add_task(description, total=total)
+        started = logged = time.monotonic()
+        done = 0
+
+        def advance(finished: int) -> None:
+            nonlocal done, logged
+            done += finished
+            self._bars.advance(task, finished)
+            if (
+                self._bars.disable
+                and 0 < done < total
+                and time.monotonic() > logged + LOG_INTERVAL_S
+            ):
+                logged = time.monotonic()
+                left = timedelta(seconds=round((logged - started) * (total - done) / done))
+                tell(f"{description}: {done}/{total}, about {left} left")
+
+        try:
+            yield advance
+        finally:
+            self._bars.remove_task(task)
+            if not self._bars.tasks and not self._bars.disable:
+                self._bars.stop()

@@ -1,0 +1,189 @@
+"""Typed recipes, read from YAML and ``--set``. An unknown key is an error that suggests one."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import (
+    BaseModel,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
+
+from data_tools.findings import Finding, RefusalError, refusal
+from data_tools.schema import Section
+from data_tools.settings import DataSettings
+
+CONFIG_FILE = "config.yaml"
+RECIPES = ("default", "paper", "bl1", "bl2", "generic", "resnet3d", "demo")
+
+
+class NetworkSettings(Section):
+    """The defaults of this and the next sections are the paper's; see ``configs/`` for ours."""
+
+    kind: Literal["paper", "deviation", "resnet3d"] = "paper"
+    longest_side: int = Field(48, ge=8)
+    """``deviation`` and ``resnet3d`` first average the scan down to at most this many voxels."""
+    width: PositiveInt = 16
+    """Filters in the first layer of ``deviation`` and ``resnet3d``."""
+    maps: PositiveInt = 6
+    """This and the rest are for ``deviation`` alone."""
+    realign: bool = True
+    asymmetry: float = Field(0.5, ge=0, le=1)
+    whitening: bool = True
+
+
+class Schedule(Section):
+    batch_size: PositiveInt = 10
+    max_epochs: PositiveInt
+    patience: PositiveInt | None
+    """Epochs without a better validation loss before stopping; null runs every epoch."""
+    least_batches: PositiveInt = 1
+    """An epoch passes over a small cohort again until it has had this many batches."""
+    cosine_decay: bool = False
+
+
+class Pretraining(Schedule):
+    loss: Literal["mse_ssim", "mse", "none"] = "mse_ssim"
+    learning_rate: PositiveFloat = 1e-4
+    max_epochs: PositiveInt = 40
+    patience: PositiveInt | None = 5
+
+
+class Finetuning(Schedule):
+    compression_rate: NonNegativeFloat = 1e-5
+    classification_rate: NonNegativeFloat = 1e-4
+    weight_decay: NonNegativeFloat = 1e-5
+    balance_classes: bool = False
+    max_epochs: PositiveInt = 100
+    patience: PositiveInt | None = 15
+
+
+class StudySettings(Section):
+    folds: int = Field(5, ge=2)
+    split: Literal["subject", "site"] = "subject"
+    inner_folds: int = Field(5, ge=2)
+    target_error: float = Field(0.05, gt=0, le=1)
+    seed: NonNegativeInt = 0
+
+
+class Config(Section):
+    name: str = "custom"
+    data: DataSettings = DataSettings()
+    network: NetworkSettings = NetworkSettings()
+    pretraining: Pretraining = Pretraining()
+    finetuning: Finetuning = Finetuning()
+    study: StudySettings = StudySettings()
+
+    def to_yaml(self) -> str:
+        """Every key, so that the file means the same whatever a later release's defaults are."""
+        keys = {"extends": None, **self.model_dump(mode="json")}
+        return yaml.safe_dump(keys, sort_keys=False, allow_unicode=True)
+
+
+def load_config(
+    source: str | Path = "default", overrides: Iterable[str] = (), base: Config | None = None
+) -> Config:
+    """A built-in recipe by name or a YAML file, changed by ``section.key=value`` overrides.
+
+    With ``base``, its data and study sections stand wherever ``source`` does not set them.
+    """
+    keys = _inherit(source, seen=())
+    if base:
+        keys = _merge(base.model_dump(mode="json", include={"data", "study"}), keys)
+    for override in overrides:
+        keys = _merge(keys, _parse_override(override))
+    try:
+        return Config.model_validate(keys)
+    except ValidationError as error:
+        raise RefusalError(*map(_explain, error.errors())) from None
+
+
+def flatten(keys: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested keys as ``{"section.key": value}``."""
+    flat = {}
+    for key, value in keys.items():
+        name = f"{prefix}{key}"
+        flat |= flatten(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
+    return flat
+
+
+def _inherit(source: str | Path, seen: tuple[Path, ...]) -> dict[str, Any]:
+    """The keys of ``source`` over those of what it ``extends``, by default ``default``."""
+    if source in RECIPES:
+        path = Path(str(resources.files("dpnn_tf.configs") / f"{source}.yaml"))
+    elif not (path := Path(source)).is_file():
+        raise refusal(
+            source,
+            "This is neither a config file nor a built-in recipe.",
+            f"The recipes are {', '.join(RECIPES)}.",
+        )
+    if path.resolve() in seen:
+        raise refusal(path, "This config extends itself.", "Correct its `extends` key.")
+    keys = _parse_yaml(path.read_bytes(), path) or {}
+    if not isinstance(keys, dict):
+        raise refusal(path, "This is not a config.", "Write sections with `key: value` lines.")
+    keys = {"name": path.stem} | keys
+    if (parent := keys.pop("extends", "default")) is None:
+        return keys
+    parent = parent if parent in RECIPES else path.parent / str(parent)
+    return _merge(_inherit(parent, (*seen, path.resolve())), keys)
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML itself lets the later of two equal keys silently replace the earlier."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
+        names = [str(key.value) for key, _ in node.value]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise yaml.MarkedYAMLError(None, None, f"{repeated[0]} is given twice", node.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def _parse_yaml(text: str | bytes, where: object) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.YAMLError as error:
+        cause = " ".join(str(error).split())
+        raise refusal(where, f"This is not valid YAML: {cause}.", "Correct it.") from None
+
+
+def _parse_override(override: str) -> dict[str, Any]:
+    name, equals, text = override.partition("=")
+    if not equals:
+        raise refusal(f"--set {override}", "There is no value.", "Write section.key=value.")
+    value = _parse_yaml(text, f"--set {override}")
+    for key in reversed(name.strip().split(".")):
+        value = {key: value}
+    return value
+
+
+def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        if isinstance(merged.get(key), dict) and isinstance(value, dict | None):
+            value = _merge(merged[key], value or {})
+        merged[key] = value
+    return merged
+
+
+def _known_keys(section: type[BaseModel], prefix: str = "") -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        yield prefix + name
+        if isinstance(field.default, BaseModel):
+            yield from _known_keys(type(field.default), f"{prefix}{name}.")
+
+
+def _explain(error: Any) -> Finding:
+    key = ".".join(map(str, error["loc"]))
+    if error["type"] != "extra_forbidden":
+        return Finding(f"config key {key}", f"It is {error['input']!r}.", f"{error['msg']}.")
+    nearest = difflib.get_close_matches(key.lower(), list(_known_keys(Config)), n=1, cutoff=0)[0]
+    return Finding(f"config key {key}", "There is no such key.", f"Did you mean {nearest}?")

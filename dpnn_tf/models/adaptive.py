@@ -1,0 +1,32 @@
+"""Layers whose weights are statistics of unlabelled scans, and are not learnt by gradient."""
+
+from collections.abc import Iterable
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+
+class AdaptiveLayer(keras.layers.Layer):
+    def adapt(self, samples: np.ndarray) -> None:
+        """Set the weights from a batch of this layer's inputs."""
+        raise NotImplementedError
+
+    def add_statistic(self, name: str, shape: tuple[int, ...], value: float = 0) -> keras.Variable:
+        initial = keras.initializers.Constant(value)
+        return self.add_weight(name=name, shape=shape, initializer=initial, trainable=False)
+
+
+def is_adaptive(model: keras.Model) -> bool:
+    return any(isinstance(layer, AdaptiveLayer) for layer in model.layers)
+
+
+def adapt(chain: keras.Model, batches: Iterable[tf.Tensor]) -> None:
+    """Adapt each adaptive layer of an unbranched model to what the layers before it put out."""
+    layers = chain.layers[1:]
+    last = max(at for at, layer in enumerate(layers) if isinstance(layer, AdaptiveLayer))
+    for layer in layers[: last + 1]:
+        if isinstance(layer, AdaptiveLayer):
+            batches = list(batches)
+            layer.adapt(np.concatenate(batches))
+        batches = map(layer, batches)

@@ -1,0 +1,59 @@
+"""The folds' networks as one model that is only for inference."""
+
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+from keras import layers
+
+from dpnn_tf.models.batch_norm import BatchNorm
+from dpnn_tf.models.network import Network, Weights
+from dpnn_tf.models.whitening import Whiten
+
+
+def build_ensemble(
+    network: Network, members: Sequence[Weights], temperatures: Sequence[float]
+) -> keras.Model:
+    """Volumes to the members' mean ``projection`` and the mean of their calibrated ``logits``.
+
+    Each member's weights pass through ``network``. Members that were pretrained together have the
+    same front end, which then runs once.
+    """
+    volume = keras.Input(network.front_end.input_shape[1:], name="volume")
+    slices: dict[bytes, keras.KerasTensor] = {}
+    projections, logits = [], []
+    for weights, temperature in zip(members, temperatures, strict=True):
+        network.set_weights(weights)
+        front_end = b"".join(array.tobytes() for array in network.front_end.get_weights())
+        if front_end not in slices:
+            slices[front_end] = _replay(network.front_end, volume)
+        projections.append(_replay(network.compression, slices[front_end]))
+        logits.append(_replay(network.classification, projections[-1]) / temperature)
+    outputs = {"logits": layers.average(logits), "projection": layers.average(projections)}
+    return keras.Model(volume, outputs, name="ensemble")
+
+
+def _replay(chain: keras.Model, features: keras.KerasTensor) -> keras.KerasTensor:
+    """Apply a copy of an unbranched model, each pair of adjacent linear layers folded into one.
+
+    Folding is not only for speed. Our batch norm needs XLA, which TF Serving has off, and the
+    whitening holds principal components of the training scans, which an export must not.
+    """
+    waiting = chain.layers[1:]
+    while waiting:
+        layer = waiting.pop(0)
+        config, weights = layer.get_config() | {"name": None}, layer.get_weights()
+        if waiting and isinstance(norm := waiting[0], BatchNorm):
+            waiting.pop(0)
+            scale, shift = norm.scale_and_shift(norm.moving_mean, norm.moving_variance)
+            config |= {"use_bias": True, "activation": "relu" if norm.rectify else None}
+            weights = [weights[0] * np.asarray(scale), np.asarray(shift)]
+        elif isinstance(whiten := layer, Whiten):
+            layer = waiting.pop(0)
+            config, (kernel, bias) = layer.get_config() | {"name": None}, layer.get_weights()
+            kernel = np.asarray(whiten.linear_part(kernel.T)).T
+            weights = [kernel, bias - whiten.mean.numpy().astype(float) @ kernel]
+        copy = type(layer).from_config(config)
+        features = copy(features)
+        copy.set_weights(weights)
+    return features

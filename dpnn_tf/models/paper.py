@@ -1,0 +1,39 @@
+"""The paper's network. Its 79 left-right positions are the channels of a sagittal image."""
+
+import keras
+from keras import layers
+
+from dpnn_tf.models.batch_norm import BatchNorm
+
+
+def conv_block(
+    inputs: keras.KerasTensor, filters: int, size: int, name: str, rectify: bool = True
+) -> keras.KerasTensor:
+    """Convolution, batch norm and ReLU. Batch norm would cancel a bias, so there is none."""
+    conv = layers.Conv2D(filters, size, padding="same", use_bias=False, name=f"{name}_conv")
+    return BatchNorm(rectify, name=f"{name}_norm")(conv(inputs))
+
+
+def front_end(shape: tuple[int, ...]) -> keras.Model:
+    """``[x, y, z]`` to ``[y, z, x]``."""
+    volume = keras.Input(shape)
+    return keras.Model(volume, layers.Permute((2, 3, 1))(volume), name="front_end")
+
+
+def compression(shape: tuple[int, ...]) -> keras.Model:
+    """``[y, z, D]`` to one map in [0, 1], through D/2, D/4, D/8 and D/16 channels."""
+    slices = features = keras.Input(shape)
+    for block in range(1, 5):
+        features = conv_block(features, max(shape[-1] >> block, 1), 3, f"compress{block}")
+    features = conv_block(features, 1, 3, "compress5", rectify=False)
+    return keras.Model(slices, layers.Activation("sigmoid")(features), name="compression")
+
+
+def classification(shape: tuple[int, ...], classes: int) -> keras.Model:
+    """A map to logits. After global pooling, the paper's 1 x 1 convolution is a dense layer."""
+    projection = features = keras.Input(shape)
+    for block, filters in enumerate((4, 8, 16, 32), start=1):
+        features = conv_block(features, filters, 3, f"classify{block}")
+        features = layers.MaxPooling2D(padding="same")(features)
+    features = layers.GlobalAveragePooling2D()(conv_block(features, 64, 3, "classify5"))
+    return keras.Model(projection, layers.Dense(classes)(features), name="classification")

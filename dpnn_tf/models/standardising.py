@@ -1,0 +1,110 @@
+"""Layers that turn a scan ``[batch, x, y, z]`` into its deviation from the cohort's mean."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from scipy import ndimage
+
+from dpnn_tf.models.adaptive import AdaptiveLayer
+from dpnn_tf.models.filters import filter_axes, gaussian_matrix
+
+_SMOOTHING_VOXELS = 0.8
+_BRAIN_FRACTION_OF_PEAK = 0.3
+
+
+def _brain_mask(mean: np.ndarray) -> np.ndarray:
+    return mean > _BRAIN_FRACTION_OF_PEAK * np.quantile(mean, 0.99)
+
+
+def _blur(volumes: tf.Tensor, sigma_voxels: float) -> tf.Tensor:
+    return filter_axes(volumes, [gaussian_matrix(n, sigma_voxels) for n in volumes.shape[-3:]])
+
+
+class Realign(AdaptiveLayer):
+    """Takes out of a brain scan what the scanner and the registration left, to first order.
+
+    With ``m`` the cohort's mean, a change of gain adds a multiple of ``m``, a change of background
+    a constant, and a change of blur multiples of the Laplacian of ``m`` and of its Laplacian. All
+    four are fitted over the brain and subtracted. A small displacement ``d`` adds ``d . grad m``;
+    it is fitted in a Gaussian window about each voxel (Lucas and Kanade, 1981) and subtracted too.
+    """
+
+    WINDOW_VOXELS = 3.0
+    PASSES = 2
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        shape = input_shape[1:]
+        self.mean = self.add_statistic("mean", shape)
+        self.effects = self.add_statistic("effects", (4, *shape))
+        self.effect_meters = self.add_statistic("effect_meters", (4, *shape))
+        self.slope = self.add_statistic("slope", (3, *shape))
+        self.steering = self.add_statistic("steering", (3, *shape))
+
+    def adapt(self, samples: np.ndarray) -> None:
+        mean = samples.mean(axis=0)
+        laplacian = ndimage.laplace(mean)
+        effects = np.stack([mean, np.ones_like(mean), laplacian, ndimage.laplace(laplacian)])
+        in_brain = (effects * _brain_mask(mean)).reshape(4, -1)
+        slope = np.stack(np.gradient(mean))
+        # The least-squares system of each window, damped where the mean has no edges.
+        normal = np.einsum("ij...->...ij", _blur(slope[:, None] * slope, self.WINDOW_VOXELS))
+        damped = normal + (0.02 * normal[..., 0, 0].mean() + 1e-12) * np.eye(3)
+        self.mean.assign(mean)
+        self.effects.assign(effects)
+        self.effect_meters.assign(np.linalg.pinv(in_brain).T.reshape(effects.shape))
+        self.slope.assign(slope)
+        self.steering.assign(np.einsum("...ij,j...->i...", np.linalg.inv(damped), slope))
+
+    def call(self, volumes: tf.Tensor) -> tf.Tensor:
+        rest = tf.reshape(volumes - self.mean, [-1, np.prod(self.mean.shape)])
+        amounts = tf.matmul(rest, tf.reshape(self.effect_meters, [4, -1]), transpose_b=True)
+        rest -= tf.matmul(amounts, tf.reshape(self.effects, [4, -1]))
+        rest = tf.reshape(rest, [-1, *self.mean.shape])
+        for _ in range(self.PASSES):
+            evidence = _blur(rest[:, None] * self.slope, self.WINDOW_VOXELS)
+            rest -= tf.reduce_sum(evidence * self.steering, axis=1)
+        return self.mean + rest
+
+
+class Standardise(AdaptiveLayer):
+    """Smooths, compresses large values, and gives z-scores against the cohort.
+
+    ``asinh`` is a logarithm that allows zero and negative values. The spread has a floor, so that
+    a voxel which hardly ever varies does not dominate. With ``brain`` set, all else is zero.
+    """
+
+    def __init__(self, brain: bool, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.brain = brain
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        self.unit = self.add_statistic("unit", (), 1)
+        self.mean = self.add_statistic("mean", input_shape[1:])
+        self.weight = self.add_statistic("weight", input_shape[1:], 1)
+
+    def adapt(self, samples: np.ndarray) -> None:
+        self.unit.assign(np.sqrt(np.square(samples).mean()) or 1.0)
+        compressed = self._compress(samples).numpy()
+        mean, variance = compressed.mean(axis=0), compressed.var(axis=0)
+        kept = _brain_mask(samples.mean(axis=0)) if self.brain else np.ones(mean.shape, bool)
+        self.mean.assign(mean)
+        self.weight.assign(kept / np.sqrt(variance + variance[kept].mean() + 1e-8))
+
+    def _compress(self, volumes: tf.Tensor) -> tf.Tensor:
+        return tf.asinh(_blur(volumes, _SMOOTHING_VOXELS) / self.unit)
+
+    def call(self, volumes: tf.Tensor) -> tf.Tensor:
+        return (self._compress(volumes) - self.mean) * self.weight
+
+
+class DampAsymmetry(keras.layers.Layer):
+    """Keeps what the two sides of ``[batch, y, z, x]`` share, and ``kept`` of their difference."""
+
+    def __init__(self, kept: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.kept = kept
+
+    def call(self, slices: tf.Tensor) -> tf.Tensor:
+        return (1 + self.kept) / 2 * slices + (1 - self.kept) / 2 * tf.reverse(slices, [3])

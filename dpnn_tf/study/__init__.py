@@ -1,0 +1,1 @@
+"""Judging a method: splits, cross-validation, baselines, calibration and metrics."""

@@ -1,0 +1,44 @@
+"""comparison.json: how each method differs from the first, on the same scans and folds."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from data_tools.schema import Section, Stored
+from dpnn_tf.study import statistics
+from dpnn_tf.study.predictions import as_arrays, read_predictions
+
+COMPARISON_FILE = "comparison.json"
+
+
+class Difference(Section):
+    """A method's score minus the first method's."""
+
+    value: float
+    interval: statistics.Interval | None
+    """95%, from resamples of subjects that both methods share."""
+
+
+class Comparison(Stored):
+    KIND: ClassVar[str] = "comparison"
+
+    methods: tuple[str, ...]
+    """Each has a study in the folder of its name."""
+    differences: dict[str, dict[str, Difference]]
+    """By method, the first left out, and then by score."""
+
+
+def compare_studies(folder: Path, methods: Sequence[str], classes: Sequence[str]) -> Comparison:
+    tables = [read_predictions(folder / method) for method in methods]
+    resamples = statistics.resample_subjects(tables[0]["subject"].tolist())
+    weights = np.vstack([np.ones(len(tables[0])), resamples])
+    differences: dict[str, dict[str, Difference]] = {method: {} for method in methods[1:]}
+    for name, score in statistics.SCORES.items():
+        first, *others = (score(*as_arrays(table, classes), weights) for table in tables)
+        for method, scores in zip(methods[1:], others, strict=True):
+            gap = scores - first
+            interval = statistics.percentile_interval(gap[1:])
+            differences[method][name] = Difference(value=gap[0], interval=interval)
+    return Comparison(methods=tuple(methods), differences=differences)

@@ -1,0 +1,133 @@
+"""A trained model on a labelled outside cohort. Refused scans are counted, not hidden."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from data_tools import output
+from data_tools.cohort import Cohort
+from data_tools.cohort.labels import folded
+from data_tools.cohort.listing import some_of
+from data_tools.findings import Finding, RefusalError, refusal, stop_on_errors
+from data_tools.progress import Progress
+from data_tools.settings import ReadingOptions
+from data_tools.tables import write_table
+from dpnn_tf.study.maps import MapCollector
+from dpnn_tf.study.metrics import METRICS_FILE, compute_metrics
+from dpnn_tf.study.predictions import PREDICTIONS_FILE, predictions_table, probability_columns
+from dpnn_tf.study.record import RECORD_FILE, RESULT_NAMES, StudyRecord
+from serving.card import ModelCard
+from serving.predictor import Predictor
+
+
+def evaluate_cohort(
+    predictor: Predictor,
+    cohort: Cohort,
+    training: StudyRecord | None,
+    out: Path,
+    *,
+    reading: ReadingOptions,
+    ids_coincide: bool,
+    progress: Progress,
+) -> None:
+    """``training`` is the run's record; an export has none, so overlap cannot be checked."""
+    classes = predictor.card.classes
+    of_rows = {finding for row in cohort.refused for finding in row.findings}
+    stop_on_errors(finding for finding in cohort.findings if finding not in of_rows)
+    labels = _match_classes(cohort, classes)
+    if training and not ids_coincide:
+        _stop_on_shared_ids(cohort, training)
+    record = _record(predictor.card, cohort, overlap_checked=training is not None)
+    trained_on = set(training.voxels_sha256 if training else ())
+
+    with output.claim(out, "evaluate", RESULT_NAMES):
+        earlier = StudyRecord.read(out / RECORD_FILE) if (out / RECORD_FILE).exists() else record
+        if earlier.data_sha256 != record.data_sha256:
+            raise refusal(
+                out,
+                "This folder holds the evaluation of another model or cohort.",
+                "Choose another --out.",
+            )
+        rows: list[dict[str, object]] = []
+        collector, seen = MapCollector(), []
+        answers = predictor.predict([scan.file for scan in cohort.scans], reading, explain=True)
+        with progress.task("Evaluating", len(labels)) as advance:
+            for scan, label, answer in zip(cohort.scans, labels, answers, strict=True):
+                probabilities = list(answer.probabilities.values())
+                if answer.volume is not None:
+                    # Blank volumes, such as masks without a lesion, are equal in different people.
+                    if answer.voxels_sha256 in trained_on and np.ptp(answer.volume):
+                        seen.append(scan.path)
+                    arrays = {name: getattr(answer, name) for name in MapCollector.ARRAYS}
+                    collector.add(len(rows), label, probabilities, arrays)
+                listed = {"subject": scan.subject, "path": scan.path, "site": scan.site}
+                rows.append(
+                    {name: getattr(answer, name) for name in ("predicted", "status", "message")}
+                    | dict(zip(probability_columns(classes), probabilities, strict=False))
+                    | {"diagnosis": classes[label], **listed}
+                )
+                advance(1)
+        _stop_on_shared_scans(seen)
+        table = predictions_table(rows + _refused_rows(cohort), classes)
+        if all(refused := table["status"] == "refused"):
+            pairs = table.loc[refused, ["path", "message"]].to_numpy()
+            raise RefusalError(*(Finding(path, message, "") for path, message in pairs))
+        (out / METRICS_FILE).unlink(missing_ok=True)
+        record.write(out / RECORD_FILE)
+        collector.maps().save(out)
+        write_table(table, out / PREDICTIONS_FILE)
+        compute_metrics(table, classes).write(out / METRICS_FILE)
+
+
+def _match_classes(cohort: Cohort, classes: Sequence[str]) -> list[int]:
+    known = {folded(name): at for at, name in enumerate(classes)}
+    if unknown := {s.diagnosis for s in cohort.scans if folded(s.diagnosis) not in known}:
+        raise refusal(
+            "the diagnosis column",
+            f"The model knows only {', '.join(classes)}, and not {some_of(sorted(unknown))}.",
+            "Remove those rows, or rename their labels with --set data.class_map.",
+        )
+    return [known[folded(scan.diagnosis)] for scan in cohort.scans]
+
+
+def _stop_on_shared_ids(cohort: Cohort, training: StudyRecord) -> None:
+    trained = set(map(folded, training.subjects))
+    if shared := sorted({s.subject for s in cohort.scans if folded(s.subject) in trained}):
+        raise refusal(
+            "the cohort",
+            f"It overlaps the training data in {len(shared)} subject IDs: {some_of(shared)}.",
+            "Remove them or, if they are other people with the same IDs, pass --ids-coincide.",
+        )
+
+
+def _stop_on_shared_scans(paths: list[str]) -> None:
+    if paths:
+        raise refusal(
+            "the cohort",
+            f"It overlaps the training data in {len(paths)} identical scans: {some_of(paths)}.",
+            "Remove them.",
+        )
+
+
+def _refused_rows(cohort: Cohort) -> list[dict[str, object]]:
+    return [
+        {name: getattr(row, name) for name in ("subject", "path", "diagnosis", "site")}
+        | {"status": "refused", "message": " ".join(map(str, row.findings))}
+        for row in cohort.refused
+    ]
+
+
+def _record(card: ModelCard, cohort: Cohort, overlap_checked: bool) -> StudyRecord:
+    subjects = sorted({row.subject for row in cohort.scans} | {r.subject for r in cohort.refused})
+    return StudyRecord(
+        kind="evaluation",
+        method=card.provenance.recipe,
+        classes=card.classes,
+        simulated=card.simulated or cohort.simulated,
+        **card.preprocessing.model_dump(include={"modality", "grid", "intensity"}),
+        data_sha256=hashlib.sha256(f"{card.model_dump_json()}{subjects}".encode()).hexdigest(),
+        min_confidence=card.min_confidence,
+        overlap_checked=overlap_checked,
+    )

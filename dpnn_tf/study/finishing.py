@@ -1,0 +1,102 @@
+"""From the folds' trained networks to the study's maps and the exported ensemble."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+from serving.attribution import attribute
+
+from data_tools.prepared import PreparedData
+from data_tools.progress import Progress
+from data_tools.schema import PackedArray
+from dpnn_tf.config import Config
+from dpnn_tf.models.ensemble import build_ensemble
+from dpnn_tf.models.network import Network
+from dpnn_tf.study.cross_validation import temperature_of
+from dpnn_tf.study.fold_results import FoldResult
+from dpnn_tf.study.maps import MapCollector, StudyMaps
+from dpnn_tf.study.metrics import Metrics
+from dpnn_tf.study.predictions import as_arrays
+from dpnn_tf.study.splits import Fold
+from serving.card import ModelCard, Provenance
+from serving.export import export_model
+from serving.reference import fit_reference
+
+
+def held_out_maps(
+    data: PreparedData,
+    network: Network,
+    members: Sequence[tuple[Fold, FoldResult]],
+    table: pd.DataFrame,
+    progress: Progress,
+) -> StudyMaps:
+    """Each scan is drawn by the network that held it out, against that network's training mean."""
+    whole = network.whole()
+
+    @tf.function(autograph=False)
+    def draw(
+        volume: tf.Tensor, mean: tf.Tensor, chosen: tf.Tensor, temperature: tf.Tensor
+    ) -> dict[str, tf.Tensor]:
+        def forward(volumes: tf.Tensor) -> dict[str, tf.Tensor]:
+            return {"logits": whole(volumes)["logits"] / temperature}
+
+        return {
+            "projection": whole(volume[None])["projection"][0],
+            "attribution": attribute(forward, volume[None], mean, chosen[None])[0],
+        }
+
+    scans = data.index.labelled
+    row_of = {scan: row for row, scan in enumerate(scans)}
+    probabilities, labels = as_arrays(table, data.index.classes)
+    collector = MapCollector()
+    with progress.task("Attribution", len(scans)) as advance:
+        for fold, result in members:
+            network.set_weights(result.weights)
+            mean = tf.constant(sum(data.read(s).volume for s in fold.training) / len(fold.training))
+            temperature = tf.constant(temperature_of(result))
+            for scan in fold.test:
+                row, volume = row_of[scan], data.read(scan).volume
+                chosen = np.arange(probabilities.shape[1]) == probabilities[row].argmax()
+                drawn = {k: v.numpy() for k, v in draw(volume, mean, chosen, temperature).items()}
+                collector.add(row, labels[row], probabilities[row], {"volume": volume, **drawn})
+                advance(1)
+    return collector.maps()
+
+
+def export_ensemble(
+    data: PreparedData,
+    config: Config,
+    network: Network,
+    results: Sequence[FoldResult],
+    metrics: Metrics,
+    maps: StudyMaps,
+    min_confidence: float,
+    base: Path,
+) -> None:
+    """Each member keeps its own temperature, and the ensemble averages their logits."""
+    index = data.index
+    card = ModelCard(
+        classes=index.classes,
+        preprocessing=index.preprocessing,
+        min_confidence=min_confidence,
+        target_error=config.study.target_error,
+        typical_projections={
+            index.classes[at]: PackedArray.pack(means["projection"])
+            for at, means in maps.classes.items()
+        },
+        simulated=index.simulated,
+        provenance=Provenance(
+            recipe=config.name,
+            members=len(results),
+            training_counts=index.counts,
+            **metrics.model_dump(include={"accuracy", "balanced_accuracy", "macro_auc"}),
+        ),
+    )
+    _, subjects = np.unique([scan.subject for scan in index.labelled], return_inverse=True)
+    volumes = (data.read(scan).volume for scan in index.labelled)
+    reference = fit_reference(volumes, index.preprocessing.grid, subjects)
+    weights = [result.weights for result in results]
+    ensemble = build_ensemble(network, weights, [temperature_of(result) for result in results])
+    export_model(ensemble, card, reference, base)

@@ -1,0 +1,86 @@
+"""study.json: what a study was made from, so that nothing else resumes or overwrites it."""
+
+import hashlib
+from pathlib import Path
+from typing import ClassVar, Literal, Self
+
+from data_tools.findings import refusal
+from data_tools.grid import Grid
+from data_tools.output import write_text
+from data_tools.prepared import Index
+from data_tools.schema import Stored
+from data_tools.settings import Intensity, Modality
+from dpnn_tf.config import CONFIG_FILE, Config, flatten, load_config
+from dpnn_tf.study.maps import MAPS_FILE
+from dpnn_tf.study.metrics import METRICS_FILE
+from dpnn_tf.study.predictions import PREDICTIONS_FILE
+from dpnn_tf.study.splits import pretraining_pool
+
+RECORD_FILE = "study.json"
+REPORT_FILE = "report.html"
+RESULT_NAMES = (RECORD_FILE, PREDICTIONS_FILE, METRICS_FILE, MAPS_FILE, REPORT_FILE)
+
+
+class StudyRecord(Stored):
+    KIND: ClassVar[str] = "study"
+
+    kind: Literal["cross_validation", "evaluation"]
+    method: str
+    """A recipe's or a baseline's name."""
+    classes: tuple[str, ...]
+    simulated: bool
+    """Whether the training data, or an evaluated cohort, was simulated."""
+    modality: Modality
+    grid: Grid
+    intensity: Intensity
+    unlabelled_scans: int = 0
+    data_sha256: str | None = None
+    subjects: tuple[str, ...] = ()
+    """Everyone whose scan was trained or pretrained on. This stays in the run, not the export."""
+    voxels_sha256: tuple[str, ...] = ()
+    seconds: float | None = None
+    min_confidence: float | None = None
+    overlap_checked: bool | None = None
+    """For an evaluation: whether the cohort was compared with the training data."""
+
+    @classmethod
+    def of_cross_validation(cls, index: Index, method: str) -> Self:
+        scans = index.labelled + pretraining_pool(index)
+        identity = hashlib.sha256(index.preprocessing.model_dump_json().encode())
+        for scan in scans:
+            identity.update(scan.model_dump_json(exclude={"shard", "offset", "length"}).encode())
+        return cls(
+            kind="cross_validation",
+            method=method,
+            classes=index.classes,
+            simulated=index.simulated,
+            **index.preprocessing.model_dump(include={"modality", "grid", "intensity"}),
+            unlabelled_scans=len(scans) - len(index.labelled),
+            data_sha256=identity.hexdigest(),
+            subjects=tuple(dict.fromkeys(scan.subject for scan in scans)),
+            voxels_sha256=tuple(scan.voxels_sha256 for scan in scans),
+        )
+
+
+def begin_or_resume(folder: Path, record: StudyRecord, config: Config) -> None:
+    """Write the record and the config, or check that the ones already there are the same."""
+    if not (folder / RECORD_FILE).exists():
+        write_text(folder / CONFIG_FILE, config.to_yaml())
+        record.write(folder / RECORD_FILE)
+        return
+    remedy = "Choose another --out, or delete this folder to start again."
+    earlier = StudyRecord.read(folder / RECORD_FILE)
+    if earlier.data_sha256 != record.data_sha256:
+        raise refusal(folder, "This folder holds a run on other scans or labels.", remedy)
+    then, now = (flatten(c.model_dump()) for c in (load_config(folder / CONFIG_FILE), config))
+    if changed := [f"{key}={then.get(key)}" for key in now if then.get(key) != now[key]]:
+        problem = f"This folder holds a run with another config: {', '.join(changed)}."
+        raise refusal(folder, problem, remedy)
+
+
+def training_record(model: Path) -> StudyRecord | None:
+    """The record of the run that ``model`` is, or is the ``model`` or ``model/1`` of."""
+    folder = model.resolve()
+    runs = [folder, *(f.parent for f in (folder, folder.parent) if f.name == "model")]
+    files = (run / RECORD_FILE for run in runs)
+    return next((StudyRecord.read(file) for file in files if file.is_file()), None)

@@ -1,0 +1,114 @@
+"""A whole cross-validated study of one method, in one folder. Running it again resumes it."""
+
+import json
+import os
+import shutil
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from data_tools import output
+from data_tools.findings import refusal
+from data_tools.prepared import PreparedData
+from data_tools.progress import Progress
+from data_tools.tables import write_table
+from dpnn_tf.config import CONFIG_FILE, Config
+from dpnn_tf.runtime import load_tensorflow
+from dpnn_tf.study import cross_validation
+from dpnn_tf.study.baselines import BASELINES
+from dpnn_tf.study.calibration import confidence_threshold
+from dpnn_tf.study.metrics import METRICS_FILE, compute_metrics
+from dpnn_tf.study.predictions import PREDICTIONS_FILE, as_arrays
+from dpnn_tf.study.record import RECORD_FILE, RESULT_NAMES, StudyRecord, begin_or_resume
+from dpnn_tf.study.splits import make_folds
+
+if TYPE_CHECKING:
+    from dpnn_tf.training.trainer import Trainer
+
+RUN_NAMES = (
+    *RESULT_NAMES,
+    CONFIG_FILE,
+    cross_validation.HISTORY_FILE,
+    cross_validation.SPLITS_FILE,
+    cross_validation.FOLDS_FOLDER,
+    "checkpoints",
+    "tensorboard",
+    "model",
+)
+
+
+def run_study(data: PreparedData, config: Config, out: Path, progress: Progress) -> None:
+    """``config.name`` may name a baseline. metrics.json is written last, and marks the end."""
+    folds = make_folds(data.index, config.study)
+    record = StudyRecord.of_cross_validation(data.index, config.name)
+    with output.claim(out, "train", RUN_NAMES):
+        begin_or_resume(out, record, config)
+        if (out / METRICS_FILE).exists():
+            progress.say(f"{out} already holds this study, finished.")
+            return
+        cross_validation.write_splits(folds, out)
+        trainer = None if config.name in BASELINES else _trainer(data, config, out, progress)
+        method = trainer or BASELINES[config.name](data)
+        results = cross_validation.fit_folds(method, folds, out, True, progress)
+
+        started = time.monotonic()
+        target_error, classes = config.study.target_error, data.index.classes
+        table = cross_validation.out_of_fold_predictions(data, folds, results, target_error)
+        metrics = compute_metrics(table, classes)
+        # To the ensemble every scan is a training scan, so all of them may set its threshold.
+        min_confidence = confidence_threshold(*as_arrays(table, classes), target_error)
+        if trainer and config.network.kind != "resnet3d" and not (out / "model" / "1").exists():
+            from dpnn_tf.study.finishing import export_ensemble, held_out_maps
+
+            members = list(zip(folds, results, strict=True))
+            maps = held_out_maps(data, trainer.network, members, table, progress)
+            maps.save(out)
+            export_ensemble(
+                data, config, trainer.network, results, metrics, maps, min_confidence, out / "model"
+            )
+        seconds = sum(result.seconds for result in results) + time.monotonic() - started
+        record = record.model_copy(update={"seconds": seconds, "min_confidence": min_confidence})
+        record.write(out / RECORD_FILE)
+        cross_validation.write_history(results, out)
+        write_table(table, out / PREDICTIONS_FILE)
+        metrics.write(out / METRICS_FILE)
+        shutil.rmtree(out / "checkpoints", ignore_errors=True)
+
+
+def run_one_fold(
+    data: PreparedData, config: Config, out: Path, number: int, progress: Progress
+) -> None:
+    """Train one fold beside other jobs that train the others. `run_study` then gathers them."""
+    folds = make_folds(data.index, config.study)
+    if not 1 <= number <= len(folds):
+        raise refusal(f"--fold {number}", f"There are {len(folds)} folds.", "Count from 1.")
+    with output.claim(out, "train", RUN_NAMES, wait_s=30):
+        begin_or_resume(out, StudyRecord.of_cross_validation(data.index, config.name), config)
+    with output.exclusive(out / f"{output.MARKER}.fold-{number}.lock"):
+        trainer = _trainer(data, config, out, progress)
+        cross_validation.fit_folds(trainer, [folds[number - 1]], out, True, progress)
+
+
+def is_assisting_worker() -> bool:
+    """Whether ``TF_CONFIG`` makes this process one of the workers that are not the chief."""
+    cluster = json.loads(os.environ.get("TF_CONFIG") or "{}")
+    chief = {"type": "chief" if "chief" in cluster.get("cluster", ()) else "worker", "index": 0}
+    return {key: cluster.get("task", chief).get(key) for key in chief} != chief
+
+
+def assist(data: PreparedData, config: Config, out: Path, progress: Progress) -> None:
+    """Take this worker's share of every step of the chief's `run_study`, and write nothing."""
+    if not (out / METRICS_FILE).exists():
+        folds = make_folds(data.index, config.study)
+        trainer = _trainer(data, config, out, progress)
+        cross_validation.fit_folds(trainer, folds, out, False, progress)
+
+
+def _trainer(data: PreparedData, config: Config, out: Path, progress: Progress) -> "Trainer":
+    load_tensorflow()
+    from dpnn_tf.training.strategy import default_strategy, describe
+    from dpnn_tf.training.trainer import Trainer
+
+    strategy = default_strategy()
+    progress.say(f"Training the {config.name} recipe on {describe(strategy)}.")
+    return Trainer(data, config, out, strategy, progress)

@@ -1,0 +1,120 @@
+"""Which scans train, stop and test each fold. Every split keeps a subject's scans together."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from data_tools.findings import Finding, refusal, stop_on_errors
+from data_tools.prepared import Index, ScanEntry
+from dpnn_tf.config import StudySettings
+
+Scans = tuple[ScanEntry, ...]
+
+SMALLEST_SHARED_POOL = 50
+"""Fewer unlabelled scans than this are joined by each fold's training scans."""
+_POOL_VALIDATION_PARTS = 10
+
+
+@dataclass(frozen=True)
+class PretrainingScans:
+    name: str
+    training: Scans
+    validation: Scans
+
+
+@dataclass(frozen=True)
+class Fold:
+    name: str
+    """``fold-1`` and so on; safe in a path."""
+    label: str
+    """What predictions.csv calls it: its number, the sheet's own label or the site."""
+    training: Scans
+    test: Scans
+    inner: tuple[tuple[Scans, Scans], ...]
+    """Splits of ``training`` into training and validation scans."""
+    pretraining: PretrainingScans
+
+
+def class_indices(scans: Sequence[ScanEntry], classes: Sequence[str]) -> np.ndarray:
+    return np.array([classes.index(str(scan.diagnosis)) for scan in scans])
+
+
+def pretraining_pool(index: Index) -> Scans:
+    """The unlabelled scans of people outside the cohort, so none is any fold's test subject."""
+    cohort = {scan.subject for scan in index.labelled}
+    return tuple(scan for scan in index.unlabelled if scan.subject not in cohort)
+
+
+def make_folds(index: Index, settings: StudySettings) -> list[Fold]:
+    """The same cohort, seed and number of folds give the same folds to every method."""
+    rng = np.random.default_rng(settings.seed)
+    tests = _test_sets(index.labelled, settings, rng)
+    pool = pretraining_pool(index)
+    shared = None
+    if len({scan.subject for scan in pool}) >= SMALLEST_SHARED_POOL:
+        held_out = _deal(pool, _POOL_VALIDATION_PARTS, rng)[0]
+        shared = PretrainingScans("pretraining", _without(pool, held_out), held_out)
+
+    trainings = {label: _without(index.labelled, test) for label, test in tests.items()}
+    stop_on_errors(
+        finding
+        for label, training in trainings.items()
+        for finding in _missing_classes(label, training, index.classes)
+    )
+    folds = []
+    for number, (label, training) in enumerate(trainings.items(), start=1):
+        parts = _deal(training, settings.inner_folds, rng)
+        inner = tuple((_without(training, part), part) for part in parts)
+        name = f"fold-{number}"
+        own = PretrainingScans(f"{name}/pretraining", inner[0][0] + pool, inner[0][1])
+        folds.append(Fold(name, label, training, tests[label], inner, shared or own))
+    return folds
+
+
+def _test_sets(scans: Scans, settings: StudySettings, rng: np.random.Generator) -> dict[str, Scans]:
+    if settings.split == "site":
+        column, labels = "site", [scan.site for scan in scans]
+    elif any(scan.fold for scan in scans):
+        column, labels = "fold", [scan.fold for scan in scans]
+    else:
+        return {str(n): part for n, part in enumerate(_deal(scans, settings.folds, rng), start=1)}
+    if not all(labels) or len(set(labels)) < 2:
+        raise refusal(
+            f"the {column} column",
+            f"To test on each {column} in turn, every scan needs one, and there must be two.",
+            "Complete the sheet and run `dpnn prepare` again.",
+        )
+    # A subject scanned at two sites is tested at both, and trains neither fold.
+    return {
+        name: tuple(scan for scan, label in zip(scans, labels, strict=True) if label == name)
+        for name in sorted(set(map(str, labels)), key=lambda name: (len(name), name))
+    }
+
+
+def _deal(scans: Scans, parts: int, rng: np.random.Generator) -> list[Scans]:
+    """Shuffle the subjects, sort them by class and deal them out like cards."""
+    diagnosis = {scan.subject: scan.diagnosis or "" for scan in scans}
+    names = sorted(diagnosis)
+    order = sorted((names[at] for at in rng.permutation(len(names))), key=diagnosis.__getitem__)
+    hands = [set(order[start::parts]) for start in range(min(parts, len(order)))]
+    return [tuple(scan for scan in scans if scan.subject in hand) for hand in hands]
+
+
+def _without(scans: Scans, held_out: Scans) -> Scans:
+    subjects = {scan.subject for scan in held_out}
+    return tuple(scan for scan in scans if scan.subject not in subjects)
+
+
+def _missing_classes(label: str, training: Scans, classes: Sequence[str]) -> list[Finding]:
+    subjects = Counter({scan.subject: scan.diagnosis for scan in training}.values())
+    return [
+        Finding(
+            f"fold {label}",
+            f"Its training set has {subjects[name]} subjects with {name}, and needs at least 2.",
+            "Spread that class over more folds or sites.",
+        )
+        for name in classes
+        if subjects[name] < 2
+    ]

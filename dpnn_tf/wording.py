@@ -1,0 +1,25 @@
+"""Numbers and cautions, worded alike on the terminal and on the pages."""
+
+SIMULATED = "The data is simulated: these figures say nothing about patients."
+
+SCORE_NAMES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "macro_auc": "Macro AUC",
+}
+
+
+def percent(fraction: float | None, interval: tuple[float, float] | None = None) -> str:
+    """``87.5 (80.1-92.4)``, or ``undefined``."""
+    if fraction is None:
+        return "undefined"
+    return f"{100 * fraction:.1f}" + (
+        f" ({100 * interval[0]:.1f}-{100 * interval[1]:.1f})" if interval else ""
+    )
+
+
+def points(difference: float, interval: tuple[float, float] | None) -> str:
+    """A difference of fractions as ``+2.1 (-0.4 to +4.6)``."""
+    return f"{100 * difference:+.1f}" + (
+        f" ({100 * interval[0]:+.1f} to {100 * interval[1]:+.1f})" if interval else ""
+    )
