@@ -17,22 +17,28 @@ def _svd_by_gram_matrix(
     return left, values, left.T @ unfolded / values[:, None]
 
 
-def target_maps(volume: np.ndarray, maps: int) -> np.ndarray:
-    """The leading ``maps`` slices of the core of ``volume`` ``[x, y, z]``, as ``[y, z, maps]``.
-
-    Map k is ``sum_x u_k[x] * volume[x]`` for the k-th left singular vector u_k. The first map has
-    a positive sum. Each later u_k has a positive inner product with ``exp(3 x / width)``: a fixed
-    profile that is neither even nor odd, because in a symmetric brain "largest entry positive"
-    is a coin toss between the two sides. Maps beyond the volume's rank are zero.
-    """
-    width = len(volume)
-    rank = min(maps, width)
+def _factorise(tensor: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
+    """The core ``[rank, ...]`` and the factor ``[x, rank]``, with their signs settled."""
     # One mode's singular vectors are already the optimum, so there is nothing to iterate.
     (core, (profiles,)), _ = partial_tucker(
-        volume.astype(np.float64), rank=[rank], modes=[0], n_iter_max=0, svd=_svd_by_gram_matrix
+        tensor.astype(np.float64), rank=[rank], modes=[0], n_iter_max=0, svd=_svd_by_gram_matrix
     )
-    leaning = np.exp(3 * np.arange(width) / width) @ profiles
+    leaning = np.exp(3 * np.arange(len(tensor)) / len(tensor)) @ profiles
     leaning[0] = core[0].sum()
-    target = np.zeros((*volume.shape[1:], maps), np.float32)
-    target[..., :rank] = np.moveaxis(core, 0, -1) * np.where(leaning < 0, -1, 1)
-    return target
+    signs = np.where(leaning < 0, -1, 1)
+    return (core.T * signs).T, profiles * signs
+
+
+def left_right_profiles(tensor: np.ndarray, rank: int) -> np.ndarray:
+    """float32 ``[x, rank]``: the leading orthonormal factors of the first mode of ``[x, ...]``.
+
+    The first one's map has a positive sum. Each later one has a positive inner product with
+    ``exp(3 x / width)``, a fixed profile that is neither even nor odd: in a symmetric brain,
+    "largest entry positive" would be a coin toss between the two sides.
+    """
+    return _factorise(tensor, rank)[1].astype(np.float32)
+
+
+def target_map(volume: np.ndarray) -> np.ndarray:
+    """float32 ``[y, z, 1]``: ``sum_x u[x] volume[x]`` for the leading profile u, not rescaled."""
+    return np.moveaxis(_factorise(volume, 1)[0], 0, -1).astype(np.float32)

@@ -60,8 +60,6 @@ class DataSettings(Section):
     """``fdg`` uses the MNI grid, registration and brain checks; ``generic`` takes any 3D data."""
     voxel_mm: PositiveFloat = 2.0
     intensity: Intensity = "global_mean"
-    target_maps: int = Field(4, ge=1, le=16)
-    """How many leading maps of the tensor factorisation are stored as pretraining targets."""
     reading: ReadingOptions = ReadingOptions()
     columns: Columns = Columns()
     worksheet: str | None = None

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from data_tools.factorisation import target_maps
+from data_tools.factorisation import target_map
 from data_tools.findings import RefusalError, refusal
 from data_tools.parallel import ordered_map
 from data_tools.preparation.cases import Case, digest
@@ -34,7 +34,7 @@ class Conversion:
         self.store = Store(out)
         self._preprocessing, self._settings = preprocessing, settings
         self._out, self._progress = out, progress
-        recipe = f"{_METHOD} {settings.target_maps} {preprocessing.model_dump_json()}"
+        recipe = f"{_METHOD} {preprocessing.model_dump_json()}"
         self._waiting: dict[str, list[Case]] = {}
         for case in cases:
             if case.fingerprint:
@@ -44,7 +44,7 @@ class Conversion:
     def check_disk(self) -> None:
         new = len(self._waiting) - self.reusable
         x, y, z = shape = self._preprocessing.grid.shape
-        record = 2 * math.prod(shape) + 4 * y * z * self._settings.target_maps
+        record = 2 * math.prod(shape) + 4 * y * z
         thumbnail, descriptions = x * y + x * z + y * z, 6000
         needed = new * (record + thumbnail + descriptions)
         free = shutil.disk_usage(self._out).free
@@ -121,5 +121,5 @@ class Conversion:
         )
         if any(finding.severity == "error" for finding in result.findings):
             return outcome, b""
-        target = target_maps(result.volume, self._settings.target_maps)
+        target = target_map(result.volume)
         return outcome, Record.of(result.volume, target).encode(scan.subject)
