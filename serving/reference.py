@@ -91,7 +91,7 @@ def fit_reference(
 
     # Each subject's scans are scored against the mean and spread of the other subjects.
     others = max(subjects - 1, 1)
-    held_out = []
+    held_out: list[np.ndarray] = []
     by_subject = np.argsort(subject_of_scan, kind="stable")
     for scans in np.split(by_subject, np.cumsum(scans_per_subject)[:-1]):
         own = cells[scans]

@@ -17,6 +17,7 @@ from data_tools.findings import refusal
 from data_tools.progress import SILENT, Progress
 from serving.connection import MAX_MESSAGE_BYTES
 from serving.services import MAX_ADMITTED, Services
+from serving.tuning import tune_process_for_prediction
 from serving.watcher import VersionWatcher
 
 POLL_S = 1.0
@@ -98,7 +99,8 @@ def serve(
     name: str = "dpnn",
     progress: Progress = SILENT,
 ) -> None:
-    """Serve until SIGTERM or SIGINT, then drain. Only the main thread may call this."""
+    """Serve until SIGTERM or SIGINT, then drain. This takes over the process and its signals."""
+    tune_process_for_prediction()
     server = EmbeddedServer(model, host, port, name, progress)
     received: list[int] = []
     earlier = {

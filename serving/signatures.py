@@ -4,20 +4,16 @@ Every output's first dimension is the batch, as TF Serving's batching demands.
 """
 
 import hashlib
-from collections.abc import Callable
 
 import keras
-import numpy as np
 import tensorflow as tf
 
+from serving.attribution import Forward, attribute
 from serving.card import ModelCard
 from serving.guards import admit, distances
 from serving.reference import CohortReference
 
-ATTRIBUTION_STEPS = 8
-
 Outputs = dict[str, tf.Tensor]
-Forward = Callable[[tf.Tensor], Outputs]
 
 
 def trace_signatures(
@@ -45,7 +41,7 @@ def trace_signatures(
         scaled, outputs = answer(volume)
         predicted = tf.argmax(outputs["probabilities"], axis=1)
         chosen = tf.one_hot(predicted, len(card.classes), True, False)
-        return {**outputs, "attribution": _attribute(forward, scaled, reference.mean, chosen)}
+        return {**outputs, "attribution": attribute(forward, scaled, reference.mean, chosen)}
 
     def model_card(ask: tf.Tensor) -> Outputs:
         return {"card": tf.fill([tf.size(ask)], card_json)}
@@ -98,33 +94,3 @@ def _decide(probabilities: tf.Tensor, unlikeness: tf.Tensor, card: ModelCard) ->
         "reason": reason,
         "unlikeness": tf.reduce_max(unlikeness, axis=1),
     }
-
-
-def _attribute(
-    forward: Forward, scaled: tf.Tensor, baseline: np.ndarray, chosen: tf.Tensor
-) -> tf.Tensor:
-    """Integrated gradients (Sundararajan et al., 2017) of the chosen class's log-odds.
-
-    attribution = (scan - baseline) * mean gradient along the line from the baseline to the scan,
-    by the midpoint rule. Its unit is log-odds per voxel: a scan's map sums to about its log-odds
-    minus the baseline's. The steps run in turn, so memory does not grow with their number.
-    """
-    start = tf.constant(baseline)
-    difference = scaled - start
-
-    def add_gradient(step: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        point = start + (step + 0.5) / ATTRIBUTION_STEPS * difference
-        with tf.GradientTape() as tape:
-            tape.watch(point)
-            logits = forward(point)["logits"]
-        # The derivative of logit[chosen] - logsumexp(logit[others]) by the logits.
-        slope = tf.where(chosen, 1.0, -tf.nn.softmax(tf.where(chosen, logits.dtype.min, logits)))
-        return step + 1, total + tape.gradient(logits, point, output_gradients=slope)
-
-    _, total = tf.while_loop(
-        lambda step, _: step < ATTRIBUTION_STEPS,
-        add_gradient,
-        (0.0, tf.zeros_like(difference)),
-        parallel_iterations=1,
-    )
-    return difference * total / ATTRIBUTION_STEPS

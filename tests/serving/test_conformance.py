@@ -26,6 +26,11 @@ from tensorflow_serving.apis.predict_pb2 import PredictRequest
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
 AVAILABLE = status_pb2.ModelVersionStatus.AVAILABLE
+SERVERS = {
+    "dpnn serve": True,
+    "tensorflow_model_server": shutil.which("tensorflow_model_server"),
+    "address": os.environ.get("DPNN_SERVING_ADDRESS"),
+}
 
 
 class Endpoint:
@@ -73,20 +78,16 @@ class Endpoint:
         return tf.make_ndarray(self.predict({"volume": volumes}).outputs["probabilities"])
 
 
-@pytest.fixture(scope="module", params=["dpnn serve", "tensorflow_model_server", "address"])
+@pytest.fixture(scope="module", params=[name for name, is_there in SERVERS.items() if is_there])
 def server(request, model):
     if request.param == "address":
-        if "DPNN_SERVING_ADDRESS" not in os.environ:
-            pytest.skip("DPNN_SERVING_ADDRESS is not set")
-        yield Endpoint(os.environ["DPNN_SERVING_ADDRESS"])
+        yield Endpoint(SERVERS["address"])
         return
     base = model.version.parent
     if request.param == "dpnn serve":
         command = [Path(sys.executable).with_name("dpnn"), "serve", base]
-    elif shutil.which(request.param):
-        command = [request.param, "--model_name=dpnn", f"--model_base_path={base}"]
     else:
-        pytest.skip("tensorflow_model_server is not on PATH")
+        command = [request.param, "--model_name=dpnn", f"--model_base_path={base}"]
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with subprocess.Popen([*command, f"--port={port}"]) as process:

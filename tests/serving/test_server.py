@@ -175,7 +175,8 @@ def test_sizes_are_bounded(model, volumes):
             assert stub.Predict.future(request_for(tensor), 30).code() == code
 
 
-def test_sigterm_drains(model, volumes, held):
+def test_sigterm_drains(model, volumes, held, monkeypatch):
+    monkeypatch.setattr("serving.server.tune_process_for_prediction", lambda: None)
     calls, handler = [], signal.getsignal(signal.SIGTERM)
 
     class Operator(Progress):
