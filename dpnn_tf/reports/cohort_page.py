@@ -1,15 +1,81 @@
-"""cohort.html: what `prepare` found, and every scan, worst first."""
+"""cohort.html: what `prepare` found, and every scan, worst first.
 
+Every `prepare` pays for this page, so it imports no plotting library and draws the slices that
+were saved on the way. The template's outline is one picture, laid over all of them.
+"""
+
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from data_tools.output import write_text
-from data_tools.review import Review
-from dpnn_tf.reports.rendering import render
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from data_tools.findings import Finding
+from data_tools.prepared import INDEX_FILE, Index
+from data_tools.review import PLANES, TEMPLATE_THUMBNAIL, Review
+from dpnn_tf.config import CONFIG_FILE, load_config
+from dpnn_tf.reports.rendering import write_page
+from dpnn_tf.reports.strips import Panel, Strip, picture_uri, side_by_side, strip_of
 
 COHORT_PAGE = "cohort.html"
 
+FEWEST_LARGE, MOST_LARGE = 4, 20
+"""How many of the worst scans are drawn large, with all their scores."""
+_OUTLINE_LEVEL = 85
+_OUTLINE_WIDTH = 900
+_OUTLINE_RGBA = (255, 176, 46, 215)
+
 
 def write_cohort_page(folder: Path) -> Path:
-    page = render("base.html", title="Cohort", lines=Review.open(folder).findings)
-    write_text(folder / COHORT_PAGE, page)
-    return folder / COHORT_PAGE
+    review = Review.open(folder)
+    index = Index.read(folder / INDEX_FILE) if (folder / INDEX_FILE).exists() else None
+    is_fdg = load_config(folder / CONFIG_FILE).data.modality == "fdg"
+    template = review.thumbnail(TEMPLATE_THUMBNAIL) if is_fdg else None
+    qc = review.qc
+    flagged = int((qc["status"] != "ok").sum())
+    large = min(max(flagged, FEWEST_LARGE if is_fdg else 0), MOST_LARGE)
+    scans = [
+        row | {"strip": _three_planes(review, row["thumbnail"], lossy=rank >= large)}
+        for rank, row in enumerate(qc.to_dict("records"))
+    ]
+    return write_page(
+        folder / COHORT_PAGE,
+        "cohort.html",
+        index=index,
+        simulated=bool(index and index.simulated),
+        statuses=qc["status"].value_counts().to_dict(),
+        counts=_counts(qc[qc["status"] != "refused"]),
+        findings=_by_cause(review.findings),
+        errors=sum(finding.severity == "error" for finding in review.findings),
+        outline=_outline(template) if template else None,
+        worst=scans[:large],
+        others=scans[large:],
+    )
+
+
+def _three_planes(review: Review, name: str, lossy: bool) -> Strip | None:
+    planes = review.thumbnail(name) if name else None
+    return strip_of([Panel(planes[plane], plane) for plane in PLANES], lossy) if planes else None
+
+
+def _counts(qc: pd.DataFrame) -> pd.DataFrame:
+    """Sites by diagnoses; scans that lack either count under ""."""
+    return qc.groupby(["site", "diagnosis"]).size().unstack(fill_value=0)
+
+
+def _by_cause(findings: Iterable[Finding]) -> dict[tuple[str, str, str], list[str]]:
+    """One mistake made in a thousand files is one entry, with all their names."""
+    places: dict[tuple[str, str, str], list[str]] = {}
+    for finding in findings:
+        cause = (finding.severity, finding.problem, finding.remedy)
+        places.setdefault(cause, []).append(finding.where)
+    return places
+
+
+def _outline(template: Mapping[str, np.ndarray]) -> str:
+    small = Image.fromarray(side_by_side([template[plane] for plane in PLANES]))
+    size = (_OUTLINE_WIDTH, round(_OUTLINE_WIDTH * small.height / small.width))
+    inside = np.asarray(small.resize(size, Image.Resampling.BICUBIC)) > _OUTLINE_LEVEL
+    edge = (inside != np.roll(inside, 1, axis=0)) | (inside != np.roll(inside, 1, axis=1))
+    return picture_uri(edge[..., None] * np.array(_OUTLINE_RGBA, np.uint8))

@@ -2,12 +2,29 @@
 
 from pathlib import Path
 
+from data_tools.findings import refusal
 from data_tools.review import QC_FILE
 from dpnn_tf.reports.cohort_page import write_cohort_page
-from dpnn_tf.reports.study_page import write_study_page
+from dpnn_tf.study.comparison import COMPARISON_FILE
+from dpnn_tf.study.record import RECORD_FILE
 
 
 def redraw(folder: Path, anonymous: bool) -> Path:
-    if (folder / QC_FILE).exists():
-        return write_cohort_page(folder)
-    return write_study_page(folder, anonymous)
+    if (folder / RECORD_FILE).is_file() or (folder / COMPARISON_FILE).is_file():
+        from dpnn_tf.reports.study_page import write_study_page  # Its plotting is slow to import.
+
+        return write_study_page(folder, anonymous)
+    if not (folder / QC_FILE).is_file():
+        raise refusal(
+            folder,
+            "No prepared data, study or finished comparison is here.",
+            "Give the --out of `dpnn prepare`, `train`, `compare` or `evaluate`. "
+            "Patient pages come from `dpnn predict --report`.",
+        )
+    if anonymous:
+        raise refusal(
+            folder,
+            "This is prepared data, and a cohort page has no anonymous form: it names every scan.",
+            "Leave out --anonymous, or give the folder of a study.",
+        )
+    return write_cohort_page(folder)
