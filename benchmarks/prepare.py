@@ -6,7 +6,6 @@ To save simulating each one, the scans are a few simulated ones, each copy with 
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -62,6 +61,13 @@ with tf.io.TFRecordWriter(str(out / "scans.tfrecord")) as writer:
         writer.write(example.SerializeToString())
 """
 
+# A process inherits its parent's peak, so a small one has to start it.
+PEAK_MEMORY = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1000)
+"""
+
 
 def make_cohort(folder: Path, scans: int) -> None:
     simulator, rng, classes = Simulator(), np.random.default_rng(0), list(PAPER_COUNTS)
@@ -80,17 +86,13 @@ def make_cohort(folder: Path, scans: int) -> None:
 
 
 def run(name: str, script: str, *arguments: object) -> float:
+    command = [sys.executable, "-c", PEAK_MEMORY, sys.executable, "-c", script]
     start = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen([sys.executable, "-c", script, *map(str, arguments)], stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        log.seek(0)
-        if status:
-            sys.exit(log.read())
-    print(
-        f"{name:34} {seconds:6.1f} s, largest process {usage.ru_maxrss / 1e3:4.0f} MB", flush=True
-    )
+    ended = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True)
+    seconds = time.perf_counter() - start
+    if ended.returncode:
+        sys.exit(ended.stderr)
+    print(f"{name:34} {seconds:6.1f} s, largest process {ended.stdout.strip()} MB", flush=True)
     return seconds
 
 

@@ -8,15 +8,25 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
 from itertools import chain, islice
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 8
+
+
+_libraries = cache(ThreadpoolController)
+
+
+def one_blas_thread() -> AbstractContextManager:
+    """BLAS's own threads make small products many times slower once the cores are busy."""
+    return _libraries().limit(limits=1, user_api="blas")
 
 
 def _thread_count() -> int:
@@ -33,7 +43,7 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
         return
     threads = _thread_count()
     waiting: deque[Future[Result]] = deque()
-    with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(threads) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
         try:
             for item in chain(first, items):
                 waiting.append(pool.submit(function, item))

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from data_tools import review
 from data_tools.cohort import read_cohort, read_unlabelled
-from data_tools.cohort.listing import as_dropped, some_of
+from data_tools.cohort.listing import SIMULATED_MARKER, as_dropped, some_of
 from data_tools.findings import Finding, RefusalError
 from data_tools.output import write_text
-from data_tools.parallel import ordered_map
+from data_tools.parallel import one_blas_thread, ordered_map
 from data_tools.preparation import checks
 from data_tools.preparation.cases import Case, cases_of, survey
 from data_tools.preparation.conversion import Conversion
@@ -28,6 +28,7 @@ OUTPUT_NAMES = (
     INDEX_FILE,
     RECORDS_FOLDER,
     TEMPLATE_FILE,
+    SIMULATED_MARKER,
     review.QC_FILE,
     review.FINDINGS_FILE,
     review.THUMBNAILS_FOLDER,
@@ -59,11 +60,13 @@ def prepare(
         out.mkdir(parents=True, exist_ok=True)
         (out / INDEX_FILE).unlink(missing_ok=True)
         try:
-            index = run.make_index(folds)
+            with one_blas_thread():
+                index = run.make_index(folds)
         except RefusalError as error:
             index = None
             run.findings += error.findings
-        review.save_review(out, list(map(_qc_row, run.cases)), run.all_findings())
+        rows = list(map(_qc_row, run.cases))
+        review.save_review(out, rows, run.all_findings(), simulated=run.simulated)
         if index is None:
             return PrepareResult(run.all_findings(), None)
         write_text(out / INDEX_FILE, index.model_dump_json())
@@ -83,6 +86,7 @@ class _Run:
     ) -> None:
         self.source, self.pool, self.out = source, pool, out
         self.settings, self.progress = settings, progress
+        self.simulated = False
         self.cases: list[Case] = []
         self.findings: list[Finding] = []
         """Those that are about no single scan."""
@@ -93,7 +97,7 @@ class _Run:
         return tuple(sorted(dict.fromkeys(self.findings + of_scans), key=_is_advice))
 
     def make_index(self, folds: int) -> Index | None:
-        simulated = self._list_scans()
+        self._list_scans()
         labelled = [case for case in self.cases if case.labelled]
         if not any(case.fingerprint for case in labelled):
             self.findings += [] if self._has_errors() else [self._nothing_left()]
@@ -123,7 +127,7 @@ class _Run:
             settings=self.settings,
             preprocessing=preprocessing,
             counts=Counter(sorted(entry.diagnosis for entry in entries if entry.diagnosis)),
-            simulated=simulated,
+            simulated=self.simulated,
             labelled=tuple(entry for entry in entries if entry.diagnosis),
             unlabelled=tuple(entry for entry in entries if not entry.diagnosis),
         )
@@ -134,20 +138,19 @@ class _Run:
     def _nothing_left(self) -> Finding:
         return Finding(str(self.source), "Every scan was refused.", "See the reasons given.")
 
-    def _list_scans(self) -> bool:
-        """Read the sources and every header. Returns whether the cohort is simulated."""
+    def _list_scans(self) -> None:
+        """Read the sources and every header."""
         pool = read_unlabelled(self.pool, self.settings) if self.pool else None
         ignore = [scan.file for scan in pool.scans] if pool else []
         cohort = read_cohort(self.source, self.settings, ignore=ignore)
         self.findings += cohort.findings + (pool.findings if pool else ())
-        self.cases = cases_of(cohort, labelled=True)
+        self.cases, self.simulated = cases_of(cohort, labelled=True), cohort.simulated
         if pool and self.cases:
             self.cases += cases_of(pool, labelled=False)
         files = [case for case in self.cases if case.has_file]
         with self.progress.task("Checking files", len(files)) as advance:
             for _ in ordered_map(lambda case: survey(case, self.settings), files):
                 advance(1)
-        return cohort.simulated
 
     def _convert(self, labelled: list[Case]) -> tuple[Preprocessing, Store]:
         boxes = [case.box_mm for case in labelled if case.box_mm is not None]

@@ -9,6 +9,7 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
+from data_tools.cohort.listing import SIMULATED_MARKER
 from data_tools.findings import Finding
 from data_tools.settings import Preprocessing
 from data_tools.tables import read_table, write_table
@@ -44,6 +45,10 @@ class Review:
         qc = read_table(folder / QC_FILE, set(QC_COLUMNS) - set(SCORES))
         findings = read_table(folder / FINDINGS_FILE, _FINDING_COLUMNS)
         return cls(folder, qc, tuple(Finding(*row) for row in findings.itertuples(index=False)))
+
+    @property
+    def simulated(self) -> bool:
+        return (self.folder / SIMULATED_MARKER).exists()
 
     def thumbnail(self, name: str) -> dict[str, np.ndarray] | None:
         """The `PLANES` of a row's ``thumbnail``, or of `TEMPLATE_THUMBNAIL`, if there are any.
@@ -81,7 +86,12 @@ def keep_thumbnails(folder: Path, names: Collection[str]) -> None:
             path.unlink()
 
 
-def save_review(folder: Path, rows: list[dict[str, object]], findings: Iterable[Finding]) -> None:
+def save_review(
+    folder: Path, rows: list[dict[str, object]], findings: Iterable[Finding], *, simulated: bool
+) -> None:
+    (folder / SIMULATED_MARKER).unlink(missing_ok=True)
+    if simulated:
+        (folder / SIMULATED_MARKER).write_text("Prepared from simulated scans.\n")
     qc = pd.DataFrame(rows, columns=QC_COLUMNS).astype(dict.fromkeys(SCORES, float)).round(3)
     badness = qc.status.map({"refused": 0, "advice": 1, "ok": 2})
     order = np.lexsort([qc.likeness.fillna(-1), badness])

@@ -91,8 +91,7 @@ class Store:
                 needs.subtract(held)
             else:
                 stale.append(name)
-        sources = {_identity(outcome, subject): outcome for outcome, subject in wanted}
-        self.add(self._copy(sources[identity], identity[-1]) for identity in needs.elements())
+        self.add(self._copy(self.outcomes[key], subject) for key, _, subject in needs.elements())
         for name in stale:
             del self._shards[name]
         self._delete_unknown_files()

@@ -43,7 +43,7 @@ def layout_of(image: SpatialImage, reading: ReadingOptions, where: object) -> La
         raise refusal(
             where,
             f"Its shape is {size}, which is neither a 3D volume nor a series of them.",
-            "Give the whole reconstructed volume.",
+            "Give the whole volume; for a DICOM series, its folder.",
         )
     if math.prod(shape[:3]) > MAX_VOXELS or math.prod(shape) > MAX_VOXELS_IN_ALL_FRAMES:
         raise refusal(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from data_tools.findings import Finding, RefusalError, stop_on_errors
-from data_tools.parallel import ordered_map
+from data_tools.parallel import one_blas_thread, ordered_map
 from data_tools.scan import quality
 from data_tools.scan.intensity import scale_intensity
 from data_tools.scan.placement import REACH_MM, place
@@ -60,7 +60,8 @@ def preprocess(
     scan: Scan, settings: Preprocessing, reading: ReadingOptions = _NOTHING_STATED
 ) -> Preprocessed:
     """Read, register if need be, check and scale a scan. Raises `RefusalError`."""
-    result = examine(scan, settings, reading)
+    with one_blas_thread():
+        result = examine(scan, settings, reading)
     assert result is not None
     stop_on_errors(result.findings)
     return result

@@ -21,6 +21,14 @@ _RATIO_LIMITS = {
     "striatum_to_cortex": (2.2, "the striatum", "a DaT or F-DOPA scan"),
     "scalp_to_cortex": (0.75, "the scalp or skull", "MRI or CT"),
 }
+EXPECTED: dict[str, tuple[float | None, float | None]] = {
+    "likeness": (_POOR_LIKENESS, None),
+    "coverage": (_FULL_COVERAGE, None),
+    "alignment": (FAIR_FIT, None),
+    **{name: (None, limit) for name, (limit, _, _) in _RATIO_LIMITS.items()},
+}
+"""The least and the most of each score in a scan that passes without a word."""
+
 _GIVE_FDG = "Give the FDG-PET scan, or use `--config generic` for other data."
 _LOOK = "Look at the scan beside the template."
 

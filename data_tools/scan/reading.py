@@ -138,7 +138,8 @@ def _frames(image: SpatialImage, layout: Layout) -> Iterator[np.ndarray]:
             if file.readinto(buffer.data) < frame_bytes:
                 raise EOFError
             stored = buffer.view(proxy.dtype).reshape(layout.shape, order="F")
-            yield apply_read_scaling(stored, np.float32(proxy.slope), np.float32(proxy.inter))
+            # In double precision like nibabel, so that a copy saved as floats has the same values.
+            yield apply_read_scaling(stored, np.float64(proxy.slope), np.float64(proxy.inter))
         # gzip's checksum is only tested at the end of the last frame.
         file.seek(proxy.offset + math.prod(map(int, proxy.shape)) * proxy.dtype.itemsize)
         file.read(1)

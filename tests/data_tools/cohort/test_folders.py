@@ -1,0 +1,99 @@
+from pathlib import Path
+
+import pytest
+
+from data_tools.cohort import find_scans, read_cohort
+from data_tools.cohort.matching import IdFinder
+from data_tools.settings import DataSettings
+
+
+def touch(folder, names):
+    for name in names.split():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+
+
+def read(source, **settings):
+    cohort = read_cohort(source, DataSettings(**settings))
+    scans = [(scan.subject, scan.path, scan.diagnosis) for scan in cohort.scans]
+    return scans, "\n".join(f"{f.severity} {f}" for f in cohort.findings)
+
+
+def test_a_pair_and_a_dicom_series_are_one_scan_each(tmp_path):
+    touch(tmp_path, "a.hdr a.img b.nii.gz ._b.nii.gz notes.txt .old/c.nii d/1.dcm d/2.dcm")
+    (tmp_path / "loop").symlink_to(tmp_path)
+    assert [scan.name for scan in find_scans(tmp_path)] == ["a.hdr", "b.nii.gz", "d"]
+
+
+def test_a_folder_per_class(tmp_path):
+    touch(tmp_path, "PD/a.nii PD/sub-2_ses-1.nii PD/sub-2_ses-2.nii MSA/c/pet.nii MSA/d/1.dcm")
+    scans, findings = read(tmp_path)
+    assert [(subject, label) for subject, _, label in scans] == [
+        *[("c", "MSA"), ("d", "MSA")],
+        *[("a", "PD"), ("sub-2", "PD"), ("sub-2", "PD")],
+    ]
+    assert findings.startswith("advice")
+    touch(tmp_path, "MSA/a.nii stray.nii")
+    _, findings = read(tmp_path)
+    assert "a is listed with several diagnoses" in findings
+    assert "stray.nii: This scan is in no class folder" in findings
+
+
+def test_classes_that_each_count_from_one_hold_different_people(tmp_path):
+    touch(tmp_path, "A/1.nii A/2.nii A/3.nii B/1.nii B/2.nii B/3.nii")
+    scans, findings = read(tmp_path)
+    assert len({subject for subject, _, _ in scans}) == 6
+    assert "different people" in findings
+
+
+def test_the_folders_beside_a_sheet_are_not_taken_for_classes(tmp_path):
+    touch(tmp_path, "scans/a.nii unlabelled/b.nii")
+    (tmp_path / "labels.csv").write_text("subject,path,diagnosis\na,scans/a.nii,PD")
+    scans, findings = read(tmp_path)
+    assert not scans
+    assert "labels.csv as the source" in findings
+
+
+def test_bids(tmp_path):
+    first, second = "sub-01/pet/sub-01_trc-18FFDG_pet.nii.gz", "sub-010/ses-a/pet/sub-010_pet.nii"
+    touch(tmp_path, f"{first} {second} sub-01/anat/sub-01_T1w.nii derivatives/sub-01/a_pet.nii")
+    touch(tmp_path, "sub-01/pet/sub-01_trc-PIB_pet.nii sub-9/pet/sub-9_pet.nii")
+    touch(tmp_path, "sub-3/pet/sub-3_rec-a_pet.nii sub-3/pet/sub-3_rec-b_pet.nii")
+    rows = "participant_id\tgroup\nsub-01\tPD\nsub-010\tMSA\nsub-3\tPD\nsub-4\tPD\n"
+    (tmp_path / "participants.tsv").write_text(rows)
+    scans, findings = read(tmp_path)
+    assert scans == [("sub-01", first, "PD"), ("sub-010", second, "MSA")]
+    for problem in (
+        "2 scans of one session",
+        "sub-4 has no FDG",
+        "sub-9_pet.nii: This scan has no",
+    ):
+        assert problem in findings
+
+
+def test_ids_and_a_folder_of_scans(tmp_path):
+    touch(
+        tmp_path / "pet", "p1_fdg.nii P10.nii P2.nii P2_repeat.nii P33.nii P4/ct/1.dcm P4/pt/1.dcm"
+    )
+    (sheet := tmp_path / "ids.csv").write_text("ID,dx\nP10,B\nP1,A\nP2,A\nP3,A\nP4,B")
+    scans, findings = read(sheet, scans="pet")
+    assert scans == [("P10", "P10.nii", "B"), ("P1", "p1_fdg.nii", "A"), ("P4", "P4", "B")]
+    for problem in ("2 scans fit the ID P2", "has the ID P3 as", "P33.nii: This scan has no row"):
+        assert problem in findings
+    assert "advice" not in findings
+    assert "error" not in read(sheet, scans="pet", drop_refused=True)[1]
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("PD-1-2.nii", {"PD-1-2"}),
+        ("pd_1/pet.nii", {"PD-1"}),
+        ("PD-12.nii", set()),
+        ("patient_2.nii.gz", {"2"}),
+        ("02.nii", set()),
+        ("sub-7/ses-2/sub-7_2.nii", set()),
+    ],
+)
+def test_an_id_is_a_whole_word(path, expected):
+    assert IdFinder(["PD-1", "PD-1-2", "2"]).in_path(Path(path)) == expected
