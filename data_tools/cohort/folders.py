@@ -20,8 +20,11 @@ def subject_of(relative: Path) -> str:
 
 
 def row_of(scan: Path, folder: Path) -> Row:
-    relative = scan.relative_to(folder if scan != folder else folder.parent)
-    return Row(str(scan), subject_of(relative), relative.as_posix(), file=scan)
+    relative = scan.relative_to(folder) if scan != folder else Path(scan.resolve().name)
+    bids = _BIDS_SUBJECT.search(relative.as_posix())
+    # Subfolders may stand for sites or years, so they do not make scans one person's.
+    subject = bids[1] if bids else relative.with_name(scan_name(relative)).as_posix()
+    return Row(str(scan), subject, relative.as_posix(), file=scan)
 
 
 def rows_by_class(folder: Path, scans: list[Path]) -> tuple[list[Row], list[Finding]]:

@@ -1,6 +1,7 @@
 """One spelling for each subject, class, site and fold, and rows that agree with each other."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,7 +15,8 @@ _MANGLED_BY_EXCEL = re.compile(r"\d[.,]\d+E\+\d+|\d{4}-\d\d-\d\d 00:00:00")
 
 def folded(text: str) -> str:
     """What spellings of one name have in common. pandas saves 1 as 1.0 in a column with gaps."""
-    return re.sub(r"^(\d+)\.0$", r"\1", " ".join(text.casefold().split()))
+    words = unicodedata.normalize("NFKC", text).casefold().split()
+    return re.sub(r"^(\d+)\.0$", r"\1", " ".join(words)).rstrip(".")
 
 
 def _unify(rows: list[Row], column: str, preferred: Iterable[str] = ()) -> None:
@@ -57,7 +59,7 @@ def check_labels(rows: list[Row]) -> None:
                 f"The diagnosis of {row.subject} is blank.",
                 "Fill it in, or move the scan to the unlabelled ones.",
             )
-        if has_folds and not row.fold:
+        if has_folds and not row.fold and not row.findings:
             row.refuse(f"The fold of {row.subject} is blank.", "Give every row a fold, or none.")
     for subject, own in by_subject.items():
         for column, plural in (("diagnosis", "diagnoses"), ("fold", "folds")):

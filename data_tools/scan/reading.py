@@ -46,7 +46,7 @@ def unreadable_refused(where: str) -> Iterator[None]:
             "It is truncated: the file ends before its last voxel.",
             "Copy or export it again.",
         ) from error
-    except (
+    except (  # type: ignore[misc]  # isal's stubs do not say that its error is one
         OSError,
         ValueError,
         OverflowError,

@@ -37,7 +37,7 @@ def summary(cohort):
     newline=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
     header=st.sampled_from([HEADER, "Patient ID,File Name,DX\n", "SUBJECT , Path,Group\n"]),
     folder_name=st.sampled_from(["scans/", "scans\\", ".\\Scans\\"]),
-    label=st.sampled_from(["PD", "pd", "PD\u00a0", '"PD"']),
+    label=st.sampled_from(["PD", "pd", "PD.", "PD\u00a0", '"PD"']),
 )
 def test_ordinary_variants_give_the_clean_cohort(
     folder, delimiter, above, newline, header, folder_name, label
