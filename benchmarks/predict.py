@@ -26,15 +26,17 @@ import sys
 import keras
 import nibabel as nib
 import numpy as np
-from dpnn_tf.models import filters, standardising, whitening
 
-model_file, out, *paths = sys.argv[1:]
+recipe, model_file, out, *paths = sys.argv[1:]
 
 def load(path):
     volume = nib.as_closest_canonical(nib.load(path)).get_fdata(dtype=np.float32)
     return volume / volume[volume > volume.mean() / 8].mean()
 
-layers = {**vars(filters), **vars(standardising), **vars(whitening)}
+layers = {}
+if recipe != "paper":
+    from dpnn_tf.models import filters, standardising, whitening
+    layers = {**vars(filters), **vars(standardising), **vars(whitening)}
 model = keras.saving.load_model(model_file, custom_objects=layers, compile=False)
 outputs = model.predict(np.stack([load(path) for path in paths]), verbose=0)
 np.savetxt(out, outputs["probabilities"], delimiter=",")
@@ -73,9 +75,10 @@ def write_scans(folder: Path) -> list[Path]:
 
 def compare(folder: Path, scans: list[Path], environment: dict[str, str]) -> None:
     ours_csv, plain_csv = folder / f"ours-{len(scans)}.csv", folder / "plain.csv"
+    script = [sys.executable, "-c", PLAIN_SCRIPT, folder.name]
     commands = {
         "ours": [DPNN, "predict", folder / "ours", *scans, "--out", ours_csv],
-        "plain": [sys.executable, "-c", PLAIN_SCRIPT, folder / "plain.keras", plain_csv, *scans],
+        "plain": [*script, folder / "plain.keras", plain_csv, *scans],
     }
     runs = [{n: measure(c, environment) for n, c in commands.items()} for _ in range(REPEATS)]
     np.testing.assert_allclose(

@@ -33,6 +33,9 @@ def export_model(
     ``projection``. It must be differentiable and must not need XLA, which TF Serving has off.
     """
     signatures = trace_signatures(network, card, reference)
+    functions = signatures["serving_default"].graph.as_graph_def().library.function
+    if any(f.attr["_XlaMustCompile"].b for f in functions):
+        raise ValueError("The network has a layer that needs XLA, which TF Serving has off.")
     with next_version(base) as draft:
         folder = draft.folder
         try:

@@ -73,7 +73,7 @@ class Predictor:
             reading or ReadingOptions(),
         )
         return _in_order(
-            lambda pair: self._answer_scan(*pair, explain=explain),
+            lambda pair: self._answer_scan(pair[0], pair[1], explain),
             zip(map(_name, scans), outcomes, strict=True),
         )
 

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -14,6 +15,7 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from data_tools.scan.intensity import scale_intensity
 from serving.card import ModelCard
+from serving.export import export_model
 from serving.session import InvalidInputError, Session
 from serving.versions import GRAPH_FILE, WARMUP_FILE
 
@@ -103,6 +105,16 @@ def test_the_graph_needs_nothing_that_tf_serving_lacks(model):
     used = {operation.name for operation in graph.meta_info_def.stripped_op_list.op}
     assert "Conv2D" in used
     assert not [name for name in used if "PyFunc" in name or "Xla" in name or "VarHandle" in name]
+
+
+def test_a_network_that_needs_xla_is_not_exported(model, tmp_path):
+    """Keras compiles grouped convolutions with XLA, and the wheel's loader would run them."""
+    volume = keras.Input(model.reference.mean.shape)
+    maps = keras.layers.Conv2D(6, 1, groups=2)(volume)
+    logits = keras.layers.Dense(3)(keras.layers.Flatten()(maps))
+    grouped = keras.Model(volume, {"logits": logits, "projection": maps})
+    with pytest.raises(ValueError, match="XLA"):
+        export_model(grouped, model.card, model.reference, tmp_path)
 
 
 def test_the_export_names_no_folder(model):

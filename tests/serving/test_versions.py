@@ -9,7 +9,9 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from data_tools.findings import RefusalError
@@ -84,6 +86,17 @@ def test_a_newer_format_is_refused_by_name(base, tmp_path):
     for use in (load_predictor, lambda folder: publish(folder, tmp_path / "other")):
         with pytest.raises(RefusalError, match="format version 2"):
             use(base)
+
+
+def test_a_model_of_format_1_still_answers(tmp_path):
+    """Never remake this fixture. Its logits are the means of the left and the right half."""
+    version = publish(Path(__file__).with_name("format_1"), tmp_path)
+    volume = np.ones((4, 5, 3))
+    volume[2:] = 3
+    (answer,) = load_predictor(version).predict_volumes([volume], explain=True)
+    assert answer.predicted == "right"
+    assert answer.probabilities["right"] == pytest.approx(1 / (1 + np.exp(0.5 - 1.5)))
+    assert answer.attribution.sum() == pytest.approx(1.0)
 
 
 def test_one_flipped_bit_is_refused(base):
