@@ -13,7 +13,7 @@ def _svd_by_gram_matrix(
     """
     squares, vectors = np.linalg.eigh(unfolded @ unfolded.T)
     left = vectors[:, ::-1][:, :n_eigenvecs]
-    values = np.sqrt(squares[::-1][:n_eigenvecs].clip(np.finfo(float).tiny))
+    values = np.sqrt(squares[::-1][:n_eigenvecs].clip(np.finfo(squares.dtype).tiny))
     return left, values, left.T @ unfolded / values[:, None]
 
 
@@ -21,7 +21,7 @@ def _factorise(tensor: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
     """The core ``[rank, ...]`` and the factor ``[x, rank]``, with their signs settled."""
     # One mode's singular vectors are already the optimum, so there is nothing to iterate.
     (core, (profiles,)), _ = partial_tucker(
-        tensor.astype(np.float64), rank=[rank], modes=[0], n_iter_max=0, svd=_svd_by_gram_matrix
+        tensor, rank=[rank], modes=[0], n_iter_max=0, svd=_svd_by_gram_matrix
     )
     leaning = np.exp(3 * np.arange(len(tensor)) / len(tensor)) @ profiles
     leaning[0] = core[0].sum()
@@ -36,9 +36,10 @@ def left_right_profiles(tensor: np.ndarray, rank: int) -> np.ndarray:
     ``exp(3 x / width)``, a fixed profile that is neither even nor odd: in a symmetric brain,
     "largest entry positive" would be a coin toss between the two sides.
     """
-    return _factorise(tensor, rank)[1].astype(np.float32)
+    return _factorise(tensor.astype(np.float64), rank)[1].astype(np.float32)
 
 
 def target_map(volume: np.ndarray) -> np.ndarray:
     """float32 ``[y, z, 1]``: ``sum_x u[x] volume[x]`` for the leading profile u, not rescaled."""
-    return np.moveaxis(_factorise(volume, 1)[0], 0, -1).astype(np.float32)
+    peak = max(volume.max(), -volume.min()) or np.float32(1)  # keeps the squares inside float32
+    return np.moveaxis(_factorise(volume / peak, 1)[0] * peak, 0, -1).astype(np.float32)
