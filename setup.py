@@ -40,6 +40,7 @@ setup(
         "numpy>=2.0",
         "openpyxl>=3.1",
         "pandas>=2.2",
+        "pillow>=10",
         "protobuf>=5.28",
         "pydantic>=2.9",
         "pyyaml>=6.0",

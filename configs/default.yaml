@@ -5,14 +5,14 @@ network:
 pretraining:
   learning_rate: 1.0e-2
   batch_size: 16
-  max_epochs: 10
+  max_epochs: 5
   least_batches: 40
   patience: 3
   cosine_decay: true
 finetuning:
   compression_rate: 1.0e-4
-  classification_rate: 3.0e-3
-  weight_decay: 0.15
+  classification_rate: 3.0e-2
+  weight_decay: 2.0e-3
   balance_classes: true
   batch_size: 32
   max_epochs: 20

@@ -27,9 +27,15 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
 
 
 def read_table(path: Path, text_columns: Iterable[str]) -> pd.DataFrame:
-    """Read what `write_table` wrote. ``text_columns`` keep leading zeros and words like "NA"."""
-    return pd.read_csv(
-        path,
-        converters=dict.fromkeys(text_columns, lambda cell: cell.removeprefix("'")),
-        float_precision="round_trip",
-    )
+    """Read what `write_table` wrote. ``text_columns`` keep leading zeros and words like "NA".
+
+    Every other column is of floats.
+    """
+    table = pd.read_csv(path, dtype=str, keep_default_na=False)
+    text = set(text_columns)
+    for name, cells in table.items():
+        if name in text:
+            table[name] = cells.str.removeprefix("'")
+        else:
+            table[name] = cells.replace("", "nan").astype(float)
+    return table

@@ -40,7 +40,9 @@ def predict(
     from data_tools.settings import ReadingOptions
     from data_tools.tables import table_text, write_table
     from dpnn_tf import api
+    from serving.tuning import tune_process_for_prediction
 
+    tune_process_for_prediction()
     try:
         reading = ReadingOptions(orientation=orientation, frames=frames)
     except ValidationError as error:

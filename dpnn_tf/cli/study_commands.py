@@ -74,7 +74,9 @@ def evaluate(
 ) -> None:
     """Score a trained model on a labelled outside cohort."""
     from dpnn_tf import api
+    from serving.tuning import tune_process_for_prediction
 
+    tune_process_for_prediction()
     study = api.evaluate(
         model,
         source,

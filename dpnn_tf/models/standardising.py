@@ -93,7 +93,10 @@ class Standardise(AdaptiveLayer):
         self.weight.assign(kept / np.sqrt(variance + variance[kept].mean() + 1e-8))
 
     def _compress(self, volumes: tf.Tensor) -> tf.Tensor:
-        return tf.asinh(_blur(volumes, _SMOOTHING_VOXELS) / self.unit)
+        smooth = _blur(volumes, _SMOOTHING_VOXELS) / self.unit
+        # asinh, spelt out because TensorFlow's own is not vectorised.
+        sign = tf.where(smooth < 0, -1.0, 1.0)
+        return sign * tf.math.log(sign * smooth + tf.sqrt(smooth * smooth + 1))
 
     def call(self, volumes: tf.Tensor) -> tf.Tensor:
         return (self._compress(volumes) - self.mean) * self.weight

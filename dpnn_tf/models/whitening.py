@@ -16,6 +16,8 @@ class Whiten(AdaptiveLayer):
 
     COMPONENTS = 32
     FLOOR_COMPONENT = 5
+    GAIN = 0.1
+    """Makes the next layer's many weights about as large as its biases, so one rate suits both."""
 
     def __init__(self, damp: bool, **kwargs: object) -> None:
         super().__init__(**kwargs)
@@ -35,7 +37,7 @@ class Whiten(AdaptiveLayer):
         removed = np.zeros(self.removed.shape, np.float32)
         removed[: len(lost)] = np.sqrt(lost)[:, None] * components
         self.mean.assign(mean)
-        self.scale.assign(floor**-0.5)
+        self.scale.assign(self.GAIN / np.sqrt(floor))
         self.removed.assign(removed)
 
     def linear_part(self, rows: tf.Tensor) -> tf.Tensor:

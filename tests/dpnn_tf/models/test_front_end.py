@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import linalg, ndimage
+
+from data_tools.grid import MNI_GRID
+from data_tools.simulator.anatomy import anatomy_on
+from dpnn_tf.models.filters import averaging_matrix, filter_axes, gaussian_matrix
+from dpnn_tf.models.standardising import DampAsymmetry, Realign, Standardise
+from dpnn_tf.models.whitening import Whiten
+
+
+def adapted(layer, samples):
+    layer.build(samples.shape)
+    layer.adapt(samples)
+    return layer
+
+
+@given(st.integers(1, 40), st.integers(1, 40))
+def test_averaging_is_the_mean_of_a_common_finer_grid(size, new_size):
+    values = np.random.default_rng(size).random(size)
+    expected = np.repeat(values, new_size).reshape(new_size, size).mean(axis=1)
+    np.testing.assert_allclose(averaging_matrix(size, new_size) @ values, expected, atol=1e-6)
+
+
+def test_the_blur_is_scipys_away_from_the_edges():
+    volumes = np.random.default_rng(0).random((2, 15, 17, 16), np.float32)
+    ours = filter_axes(tf.constant(volumes), [gaussian_matrix(n, 1.0) for n in volumes.shape[1:]])
+    inner = np.s_[:, 5:-5, 5:-5, 5:-5]
+    expected = ndimage.gaussian_filter(volumes, (0, 1, 1, 1))
+    np.testing.assert_allclose(ours[inner], expected[inner], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("change", "kept"),
+    [
+        (lambda brain, _: ndimage.shift(brain, (0.3, -0.3, 0.2), mode="nearest"), (0, 0.3)),
+        (lambda brain, _: 1.1 * ndimage.gaussian_filter(brain, 0.6, mode="nearest"), (0, 0.3)),
+        (lambda brain, putamen: brain * (1 - 0.2 * putamen), (0.75, 1.1)),
+    ],
+    ids=["shift", "blur and gain", "disease"],
+)
+def test_realigning_removes_the_scanners_part_and_keeps_a_disease(change, kept):
+    anatomy = anatomy_on(MNI_GRID.with_voxel_size(4))
+    brain = ndimage.gaussian_filter(anatomy.uptake, 0.8, mode="nearest")
+    changed = change(brain, ndimage.gaussian_filter(anatomy.mask("putamen") * 1.0, 0.8))
+    rest = adapted(Realign(), brain[None])(changed[None].astype("f4"))[0] - brain
+    inside = anatomy.mask()
+    assert (
+        kept[0] < np.linalg.norm(rest[inside]) / np.linalg.norm((changed - brain)[inside]) < kept[1]
+    )
+
+
+def test_standardising_does_not_depend_on_the_cohorts_units_and_survives_empty_data():
+    samples = np.random.default_rng(0).normal(size=(9, 6, 7, 8)).astype("f4")
+    plain, large = (adapted(Standardise(False), samples * k)(samples * k) for k in (1, 1e6))
+    np.testing.assert_allclose(plain, large, atol=1e-4)
+    np.testing.assert_allclose(np.mean(plain, axis=0), 0, atol=1e-4)
+    assert np.isfinite(adapted(Standardise(False), 0 * samples)(samples)).all()
+
+
+def test_asymmetry_is_damped_along_the_left_right_axis():
+    damped = DampAsymmetry(0.5)(np.float32([4, 1, 0]).reshape(1, 1, 1, 3))
+    np.testing.assert_allclose(np.ravel(damped), [3, 1, 1])
+
+
+def test_whitening_is_the_inverse_root_of_the_floored_covariance():
+    samples = (np.random.default_rng(0).normal(size=(60, 12)) * np.arange(1, 13)).astype("f4")
+    covariance = np.cov(samples.T, bias=True)
+    floor = np.linalg.eigvalsh(covariance)[::-1][Whiten.FLOOR_COMPONENT]
+    root = linalg.inv(linalg.sqrtm(covariance + floor * np.eye(12)))
+    expected = Whiten.GAIN * (samples - samples.mean(axis=0)) @ root
+    np.testing.assert_allclose(adapted(Whiten(True), samples)(samples), expected, atol=1e-5)
