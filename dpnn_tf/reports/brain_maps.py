@@ -66,7 +66,7 @@ class Overlay:
 
 
 def evidence_scale(overlays: Sequence[Overlay]) -> Scale:
-    return Scale.fitted(EVIDENCE, (overlay.evidence for overlay in overlays), 0.998)
+    return Scale.fitted(EVIDENCE, (overlay.evidence for overlay in overlays), 0.999)
 
 
 @dataclass(frozen=True)

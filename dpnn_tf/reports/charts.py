@@ -7,6 +7,7 @@ made without pyplot and in matplotlib's default style, whatever a notebook has s
 from collections.abc import Sequence
 from dataclasses import dataclass
 from io import BytesIO
+from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -23,7 +24,7 @@ from dpnn_tf.study.statistics import wilson_interval
 
 _BLUE, _ORANGE, _GREY = "#1f5f99", "#d9730d", "#9aa3ad"
 _CLASS_COLOURS = (_BLUE, _ORANGE, "#1a936f", "#b5479b", "#56b4e9", "#7a5c2e", "#222222")
-_STYLE = [
+_STYLE: list[Any] = [
     "default",
     {
         "font.size": 8.5,

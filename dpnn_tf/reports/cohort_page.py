@@ -22,9 +22,9 @@ COHORT_PAGE = "cohort.html"
 
 FEWEST_LARGE, MOST_LARGE = 4, 20
 """How many of the worst scans are drawn large, with all their scores."""
-_OUTLINE_LEVEL = 85
-_OUTLINE_WIDTH = 900
-_OUTLINE_RGBA = (255, 176, 46, 215)
+_OUTLINE_LEVEL = 75
+_OUTLINE_WIDTH = 700
+_OUTLINE_RGBA = (255, 176, 46, 200)
 
 
 def write_cohort_page(folder: Path) -> Path:
@@ -43,7 +43,7 @@ def write_cohort_page(folder: Path) -> Path:
         folder / COHORT_PAGE,
         "cohort.html",
         index=index,
-        simulated=bool(index and index.simulated),
+        simulated=review.simulated,
         statuses=qc["status"].value_counts().to_dict(),
         counts=_counts(qc[qc["status"] != "refused"]),
         findings=_by_cause(review.findings),
@@ -77,5 +77,5 @@ def _outline(template: Mapping[str, np.ndarray]) -> str:
     small = Image.fromarray(side_by_side([template[plane] for plane in PLANES]))
     size = (_OUTLINE_WIDTH, round(_OUTLINE_WIDTH * small.height / small.width))
     inside = np.asarray(small.resize(size, Image.Resampling.BICUBIC)) > _OUTLINE_LEVEL
-    edge = (inside != np.roll(inside, 1, axis=0)) | (inside != np.roll(inside, 1, axis=1))
+    edge = (inside != np.roll(inside, 2, axis=0)) | (inside != np.roll(inside, 2, axis=1))
     return picture_uri(edge[..., None] * np.array(_OUTLINE_RGBA, np.uint8))

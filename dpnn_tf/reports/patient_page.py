@@ -12,6 +12,7 @@ import numpy as np
 
 from data_tools import output
 from data_tools.progress import Progress
+from data_tools.scan.quality import EXPECTED
 from dpnn_tf.reports.brain_maps import Overlay, Projections, evidence_scale
 from dpnn_tf.reports.rendering import write_page
 from dpnn_tf.reports.viewer import slice_viewer
@@ -48,6 +49,7 @@ def with_patient_pages(
                     card=card,
                     simulated=card.simulated,
                     nifti=nifti.name,
+                    expected=EXPECTED,
                     maps=_drawn_maps(answer, card),
                 )
             pages.append(page)
@@ -89,7 +91,8 @@ def _drawn_maps(answer: Prediction, card: ModelCard) -> dict[str, Any] | None:
     overlay = Overlay.of(answer.volume, answer.attribution, settings.grid, settings.modality)
     scale = evidence_scale([overlay])
     typical = {name: packed.unpack() for name, packed in card.typical_projections.items()}
-    projections = Projections.fitted([*typical.values()], [answer.projection, *typical.values()])
+    shown = [answer.projection, *typical.values()]
+    projections = Projections.fitted([*typical.values()] or shown, shown)
     return {
         "scale": scale,
         "viewer": slice_viewer(overlay, scale),
