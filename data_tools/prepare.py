@@ -1,6 +1,7 @@
 """From a sheet or folder of scans to a prepared folder, in one pass that lists every problem."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,26 +59,22 @@ def prepare(
     run = _Run(source, unlabelled, out, settings, progress)
     try:
         out.mkdir(parents=True, exist_ok=True)
-        (out / INDEX_FILE).unlink(missing_ok=True)
-        try:
-            with one_blas_thread():
-                index = run.make_index(folds)
-        except RefusalError as error:
-            index = None
-            run.findings += error.findings
-        rows = list(map(_qc_row, run.cases))
-        review.save_review(out, rows, run.all_findings(), simulated=run.simulated)
-        if index is None:
-            return PrepareResult(run.all_findings(), None)
-        write_text(out / INDEX_FILE, index.model_dump_json())
+        for name in (INDEX_FILE, review.QC_FILE, review.FINDINGS_FILE):
+            (out / name).unlink(missing_ok=True)
+        with one_blas_thread():
+            index = run.make_index(folds)
+        if index:
+            run.save_review()
+            write_text(out / INDEX_FILE, index.model_dump_json())
+            return PrepareResult(run.all_findings(), PreparedData(out, index))
+    except RefusalError as error:
+        run.findings += error.findings
     except OSError as error:
-        failure = Finding(
-            str(out),
-            f"Writing failed: {error.strerror or error}.",
-            "Free some disk space or check permissions, and run the same command to go on.",
-        )
-        return PrepareResult((*run.all_findings(), failure), None)
-    return PrepareResult(run.all_findings(), PreparedData(out, index))
+        remedy = "Free some disk space or check permissions, and run the same command to go on."
+        run.findings.append(Finding(str(out), f"Writing failed: {error.strerror}.", remedy))
+    with suppress(OSError):  # the findings that stopped the run matter more than their copy
+        run.save_review()
+    return PrepareResult(run.all_findings(), None)
 
 
 class _Run:
@@ -95,6 +92,10 @@ class _Run:
         of_scans = [finding for case in self.cases for finding in case.findings]
         of_scans = as_dropped(of_scans) if self.settings.drop_refused else of_scans
         return tuple(sorted(dict.fromkeys(self.findings + of_scans), key=_is_advice))
+
+    def save_review(self) -> None:
+        rows = [case.qc_row() for case in self.cases]
+        review.save_review(self.out, rows, self.all_findings(), simulated=self.simulated)
 
     def make_index(self, folds: int) -> Index | None:
         self._list_scans()
@@ -195,18 +196,3 @@ class _Run:
 
 def _is_advice(finding: Finding) -> bool:
     return finding.severity == "advice"
-
-
-def _qc_row(case: Case) -> dict[str, object]:
-    findings, outcome = (*case.row_findings, *case.findings), case.outcome
-    return {
-        "subject": case.scan.subject,
-        "path": case.scan.path,
-        "diagnosis": case.scan.diagnosis,
-        "site": case.scan.site or "",
-        "status": "refused" if case.refused else "advice" if findings else "ok",
-        "route": case.route,
-        **(outcome.quality if outcome else {}),
-        "message": " ".join(f"{finding.problem} {finding.remedy}" for finding in findings),
-        "thumbnail": outcome.key if outcome and outcome.voxels_sha256 else "",
-    }

@@ -93,7 +93,7 @@ def save_review(
     if simulated:
         (folder / SIMULATED_MARKER).write_text("Prepared from simulated scans.\n")
     qc = pd.DataFrame(rows, columns=QC_COLUMNS).astype(dict.fromkeys(SCORES, float)).round(3)
-    badness = qc.status.map({"refused": 0, "advice": 1, "ok": 2})
+    badness = qc.status.map({"refused": 0, "advice": 1, "unchecked": 2, "ok": 3})
     order = np.lexsort([qc.likeness.fillna(-1), badness])
     write_table(qc.iloc[order], folder / QC_FILE)
     table = pd.DataFrame(map(asdict, findings), columns=_FINDING_COLUMNS)

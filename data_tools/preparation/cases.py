@@ -38,13 +38,28 @@ class Case:
 
     @property
     def route(self) -> str:
-        if self.outcome is None:
+        if self.outcome is None or not self.outcome.voxels_sha256:
             return ""
         return "registered" if self.outcome.registered else "resampled"
 
     def settle(self, outcome: Outcome) -> None:
         self.outcome = outcome
         self.findings += [replace(f, where=str(self.scan.file)) for f in outcome.findings]
+
+    def qc_row(self) -> dict[str, object]:
+        findings, outcome = (*self.row_findings, *self.findings), self.outcome
+        status = "advice" if findings else "ok" if outcome else "unchecked"
+        return {
+            "subject": self.scan.subject,
+            "path": self.scan.path,
+            "diagnosis": self.scan.diagnosis,
+            "site": self.scan.site or "",
+            "status": "refused" if self.refused else status,
+            "route": self.route,
+            **(outcome.quality if outcome else {}),
+            "message": " ".join(f"{finding.problem} {finding.remedy}" for finding in findings),
+            "thumbnail": outcome.key if outcome and outcome.voxels_sha256 else "",
+        }
 
 
 def cases_of(cohort: Cohort, *, labelled: bool) -> list[Case]:

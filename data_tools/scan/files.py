@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from data_tools.findings import refusal
+
 _IMAGE_SUFFIX = re.compile(r"\.(nii|hdr|img)(\.gz)?$", re.IGNORECASE)
 _OTHER_HALF = str.maketrans("hdrimgHDRIMG", "imghdrIMGHDR")
 
@@ -60,7 +62,11 @@ def visible_folders(root: Path) -> Iterator[tuple[Path, list[Path]]]:
 def scans_among(folder: Path, files: list[Path]) -> list[Path]:
     """The images among a folder's files, a pair once, and the folder itself if it holds DICOM."""
     images = sorted({image_files(file)[0] for file in files if is_image(file)})
-    return [folder] * any(is_dicom(file) for file in files if not is_image(file)) + images
+    scans = [folder] * any(is_dicom(file) for file in files if not is_image(file)) + images
+    for scan in scans:
+        if (shown := str(scan).encode(errors="replace").decode()) != str(scan):
+            raise refusal(shown, "This name is not UTF-8, so no table can hold it.", "Rename it.")
+    return scans
 
 
 def find_scans(path: Path) -> list[Path]:

@@ -202,6 +202,7 @@ def test_too_little_disk_is_refused_beforehand_and_a_full_one_named(make_cohort,
         patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=20_000))
         assert "MB of disk" in text(prepare(sheet, out, GENERIC))
         assert not list(out.rglob("*.tfrecord"))
+        assert set(review.Review.open(out).qc.status) == {"unchecked"}
     with monkeypatch.context() as patch:
         patch.setattr(store, "write_text", fill)
         assert "No space left" in text(prepare(sheet, out, GENERIC))

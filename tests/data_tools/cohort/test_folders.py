@@ -54,6 +54,11 @@ def test_the_folders_beside_a_sheet_are_not_taken_for_classes(tmp_path):
     assert "labels.csv as the source" in findings
 
 
+def test_a_name_in_another_encoding_is_named(tmp_path):
+    touch(tmp_path, "PD/M\udcfcller.nii")
+    assert "M?ller.nii: This name is not UTF-8" in read(tmp_path)[1]
+
+
 def test_bids(tmp_path):
     first, second = "sub-01/pet/sub-01_trc-18FFDG_pet.nii.gz", "sub-010/ses-a/pet/sub-010_pet.nii"
     touch(tmp_path, f"{first} {second} sub-01/anat/sub-01_T1w.nii derivatives/sub-01/a_pet.nii")
