@@ -2,7 +2,7 @@
 extends: null
 network:
   kind: resnet3d
-  width: 16
+  width: 12
   longest_side: 48
 pretraining:
   loss: none

@@ -10,12 +10,13 @@ from filelock import FileLock, Timeout
 from data_tools.findings import refusal
 
 MARKER = ".dpnn"
+_PARTIAL = ".partial-"
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden neighbour of ``path`` to write, and rename it once the block succeeds."""
-    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    partial = path.with_name(f"{_PARTIAL}{os.getpid()}-{path.name}")
     try:
         yield partial
         partial.replace(path)
@@ -65,5 +66,7 @@ def claim(folder: Path, command: str, names: Iterable[str], wait_s: float = 0) -
         )
     folder.mkdir(parents=True, exist_ok=True)
     with exclusive(folder / f"{MARKER}.lock", wait_s):
+        for left_by_a_killed_run in folder.glob(f"{_PARTIAL}[0-9]*-*"):
+            left_by_a_killed_run.unlink()
         write_text(marker, command)
         yield

@@ -7,12 +7,15 @@ import pandas as pd
 
 from data_tools.output import atomic
 
-# A leading apostrophe is escaped too, so that reading undoes writing exactly.
+# A leading apostrophe is escaped too, so that reading undoes it.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 def _escape(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+    if not isinstance(cell, str):
+        return cell
+    # The csv module quotes a line feed, but would leave a lone carriage return to end the row.
+    return "'" * cell.startswith(_FORMULA_STARTS) + cell.replace("\r", "\n")
 
 
 def table_text(table: pd.DataFrame) -> str:

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import resources
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import yaml
 from pydantic import (
@@ -15,6 +15,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    model_validator,
 )
 
 from data_tools.findings import Finding, RefusalError, refusal
@@ -31,12 +32,13 @@ class NetworkSettings(Section):
     kind: Literal["paper", "deviation", "resnet3d"] = "paper"
     longest_side: int = Field(48, ge=8)
     """``deviation`` and ``resnet3d`` first average the scan down to at most this many voxels."""
-    width: PositiveInt = 16
+    width: PositiveInt = 24
     """Filters in the first layer of ``deviation`` and ``resnet3d``."""
-    maps: PositiveInt = 6
+    maps: PositiveInt = 12
     """This and the rest are for ``deviation`` alone."""
     realign: bool = True
     asymmetry: float = Field(0.5, ge=0, le=1)
+    emphasis: NonNegativeFloat = 0.5
     whitening: bool = True
 
 
@@ -81,6 +83,12 @@ class Config(Section):
     pretraining: Pretraining = Pretraining()
     finetuning: Finetuning = Finetuning()
     study: StudySettings = StudySettings()
+
+    @model_validator(mode="after")
+    def _only_projections_are_pretrained(self) -> Self:
+        if self.network.kind == "resnet3d" and self.pretraining.loss != "none":
+            raise ValueError("resnet3d has no projection, so pretraining.loss must be none")
+        return self
 
     def to_yaml(self) -> str:
         """Every key, so that the file means the same whatever a later release's defaults are."""
@@ -183,6 +191,8 @@ def _known_keys(section: type[BaseModel], prefix: str = "") -> Iterator[str]:
 
 def _explain(error: Any) -> Finding:
     key = ".".join(map(str, error["loc"]))
+    if not key:
+        return Finding("config", f"{error['ctx']['error']}.", "")
     if error["type"] != "extra_forbidden":
         return Finding(f"config key {key}", f"It is {error['input']!r}.", f"{error['msg']}.")
     nearest = difflib.get_close_matches(key.lower(), list(_known_keys(Config)), n=1, cutoff=0)[0]

@@ -45,7 +45,13 @@ class Simulator:
         """A scan of PD, MSA or PSP, or for None of some other disease, in arbitrary units."""
         gains = regional_gains(diagnosis, rng).astype(np.float32)
         uptake = self.anatomy.uptake * gains[self._side, self.anatomy.region]
-        uptake *= np.exp(0.04 * self._smooth_field(rng))
+        return self.image(uptake, rng, scanner)
+
+    def image(
+        self, uptake: np.ndarray, rng: np.random.Generator, scanner: Scanner
+    ) -> nib.Nifti1Image:
+        """A scan of any uptake on the grid, which first varies smoothly by 4%."""
+        uptake = uptake * np.exp(0.04 * self._smooth_field(rng))
         volume = self._acquire(self._misregister(uptake, rng), scanner, rng)
 
         image = nib.Nifti1Image(volume * 10 ** rng.uniform(-0.5, 3.5), self.grid.voxel_to_world)

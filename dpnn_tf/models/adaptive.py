@@ -1,4 +1,4 @@
-"""Layers whose weights are statistics of unlabelled scans, and are not learnt by gradient."""
+"""Layers whose weights are statistics of the training scans, and are not learnt by gradient."""
 
 from collections.abc import Iterable
 
@@ -8,8 +8,8 @@ import tensorflow as tf
 
 
 class AdaptiveLayer(keras.layers.Layer):
-    def adapt(self, samples: np.ndarray) -> None:
-        """Set the weights from a batch of this layer's inputs."""
+    def adapt(self, samples: np.ndarray, labels: np.ndarray | None) -> None:
+        """Set the weights from a batch of this layer's inputs. A front end gets no labels."""
         raise NotImplementedError
 
     def add_statistic(self, name: str, shape: tuple[int, ...], value: float = 0) -> keras.Variable:
@@ -21,12 +21,14 @@ def is_adaptive(model: keras.Model) -> bool:
     return any(isinstance(layer, AdaptiveLayer) for layer in model.layers)
 
 
-def adapt(chain: keras.Model, batches: Iterable[tf.Tensor]) -> None:
+def adapt(
+    chain: keras.Model, batches: Iterable[tf.Tensor], labels: np.ndarray | None = None
+) -> None:
     """Adapt each adaptive layer of an unbranched model to what the layers before it put out."""
     layers = chain.layers[1:]
     last = max(at for at, layer in enumerate(layers) if isinstance(layer, AdaptiveLayer))
     for layer in layers[: last + 1]:
         if isinstance(layer, AdaptiveLayer):
             batches = list(batches)
-            layer.adapt(np.concatenate(batches))
+            layer.adapt(np.concatenate(batches), labels)
         batches = map(layer, batches)

@@ -5,13 +5,13 @@ from keras import layers
 
 from dpnn_tf.config import NetworkSettings
 from dpnn_tf.models.filters import AverageDown
+from dpnn_tf.models.focus import Focus
 from dpnn_tf.models.paper import conv_block
 from dpnn_tf.models.standardising import DampAsymmetry, Realign, Standardise
-from dpnn_tf.models.whitening import Whiten
 
 
 def front_end(shape: tuple[int, ...], settings: NetworkSettings, brain: bool) -> keras.Model:
-    """``[x, y, z]`` to smaller z-scores ``[y, z, x]``."""
+    """``[x, y, z]`` to smaller deviations ``[y, z, x]``."""
     volume = keras.Input(shape)
     features = AverageDown(settings.longest_side)(volume)
     if brain and settings.realign:
@@ -32,5 +32,6 @@ def classification(shape: tuple[int, ...], settings: NetworkSettings, classes: i
     """A weight per place: on a shared grid position is the signal, which global pooling loses."""
     projection = keras.Input(shape)
     features = layers.Flatten()(layers.AveragePooling2D(2, padding="same")(projection))
-    logits = layers.Dense(classes, kernel_initializer="zeros")(Whiten(settings.whitening)(features))
+    features = Focus(settings.emphasis, settings.whitening)(features)
+    logits = layers.Dense(classes, kernel_initializer="zeros")(features)
     return keras.Model(projection, logits, name="classification")

@@ -7,8 +7,8 @@ import numpy as np
 from keras import layers
 
 from dpnn_tf.models.batch_norm import BatchNorm
+from dpnn_tf.models.focus import Focus
 from dpnn_tf.models.network import Network, Weights
-from dpnn_tf.models.whitening import Whiten
 
 
 def build_ensemble(
@@ -36,8 +36,8 @@ def build_ensemble(
 def _replay(chain: keras.Model, features: keras.KerasTensor) -> keras.KerasTensor:
     """Apply a copy of an unbranched model, each pair of adjacent linear layers folded into one.
 
-    Folding is not only for speed. Our batch norm needs XLA, which TF Serving has off, and the
-    whitening holds principal components of the training scans, which an export must not.
+    Folding is not only for speed. Our batch norm needs XLA, which TF Serving has off, and
+    `Focus` holds principal components of the training scans, which an export must not.
     """
     waiting = chain.layers[1:]
     while waiting:
@@ -48,11 +48,10 @@ def _replay(chain: keras.Model, features: keras.KerasTensor) -> keras.KerasTenso
             scale, shift = norm.scale_and_shift(norm.moving_mean, norm.moving_variance)
             config |= {"use_bias": True, "activation": "relu" if norm.rectify else None}
             weights = [weights[0] * np.asarray(scale), np.asarray(shift)]
-        elif isinstance(whiten := layer, Whiten):
+        elif isinstance(focus := layer, Focus):
             layer = waiting.pop(0)
-            config, (kernel, bias) = layer.get_config() | {"name": None}, layer.get_weights()
-            kernel = np.asarray(whiten.linear_part(kernel.T)).T
-            weights = [kernel, bias - whiten.mean.numpy().astype(float) @ kernel]
+            config = layer.get_config() | {"name": None}
+            weights = focus.fold_into(*layer.get_weights())
         copy = type(layer).from_config(config)
         features = copy(features)
         copy.set_weights(weights)

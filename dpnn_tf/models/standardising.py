@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from dpnn_tf.models.adaptive import AdaptiveLayer
 from dpnn_tf.models.filters import filter_axes, gaussian_matrix
+from serving.reference import MIN_SUBJECTS_PER_VOXEL
 
 _SMOOTHING_VOXELS = 0.8
 _BRAIN_FRACTION_OF_PEAK = 0.3
@@ -42,7 +43,7 @@ class Realign(AdaptiveLayer):
         self.slope = self.add_statistic("slope", (3, *shape))
         self.steering = self.add_statistic("steering", (3, *shape))
 
-    def adapt(self, samples: np.ndarray) -> None:
+    def adapt(self, samples: np.ndarray, labels: np.ndarray | None = None) -> None:
         mean = samples.mean(axis=0)
         laplacian = ndimage.laplace(mean)
         effects = np.stack([mean, np.ones_like(mean), laplacian, ndimage.laplace(laplacian)])
@@ -69,10 +70,11 @@ class Realign(AdaptiveLayer):
 
 
 class Standardise(AdaptiveLayer):
-    """Smooths, compresses large values, and gives z-scores against the cohort.
+    """Smooths, compresses large values, and subtracts the cohort's mean.
 
-    ``asinh`` is a logarithm that allows zero and negative values. The spread has a floor, so that
-    a voxel which hardly ever varies does not dominate. With ``brain`` set, all else is zero.
+    ``asinh`` is a logarithm that allows zero and negative values. One scale brings the deviations
+    to unit variance: a scale per voxel would flatten the very voxels in which the classes differ.
+    With ``brain`` set, all else is zero.
     """
 
     def __init__(self, brain: bool, **kwargs: Any) -> None:
@@ -84,13 +86,15 @@ class Standardise(AdaptiveLayer):
         self.mean = self.add_statistic("mean", input_shape[1:])
         self.weight = self.add_statistic("weight", input_shape[1:], 1)
 
-    def adapt(self, samples: np.ndarray) -> None:
+    def adapt(self, samples: np.ndarray, labels: np.ndarray | None = None) -> None:
+        # The mean is exported, and where few scans are non-zero it would outline their lesions.
+        samples = samples * (np.count_nonzero(samples, axis=0) >= MIN_SUBJECTS_PER_VOXEL)
         self.unit.assign(np.sqrt(np.square(samples).mean()) or 1.0)
         compressed = self._compress(samples).numpy()
         mean, variance = compressed.mean(axis=0), compressed.var(axis=0)
         kept = _brain_mask(samples.mean(axis=0)) if self.brain else np.ones(mean.shape, bool)
         self.mean.assign(mean)
-        self.weight.assign(kept / np.sqrt(variance + variance[kept].mean() + 1e-8))
+        self.weight.assign(kept / np.sqrt(variance[kept].mean() + 1e-8))
 
     def _compress(self, volumes: tf.Tensor) -> tf.Tensor:
         smooth = _blur(volumes, _SMOOTHING_VOXELS) / self.unit

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import tensorflow as tf
-from serving.attribution import attribute
 
 from data_tools.prepared import PreparedData
 from data_tools.progress import Progress
@@ -20,6 +19,7 @@ from dpnn_tf.study.maps import MapCollector, StudyMaps
 from dpnn_tf.study.metrics import Metrics
 from dpnn_tf.study.predictions import as_arrays
 from dpnn_tf.study.splits import Fold
+from serving.attribution import attribute
 from serving.card import ModelCard, Provenance
 from serving.export import export_model
 from serving.reference import fit_reference

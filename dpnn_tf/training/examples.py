@@ -21,7 +21,7 @@ class Examples:
         volumes = tf.TensorSpec(front_end.input_shape)
         self._front_end = tf.function(lambda v: front_end(v), [volumes], autograph=False)
         self.capacity = CACHE_BYTES // (4 * int(np.prod(front_end.output_shape[1:])))
-        self._cache: dict[ScanEntry, tuple[tf.Tensor, np.ndarray]] = {}
+        self._cache: dict[tuple[str, int], tuple[tf.Tensor, np.ndarray]] = {}
 
     def clear(self) -> None:
         """Call when the front end has changed, or the cached scans are no longer wanted."""
@@ -34,17 +34,20 @@ class Examples:
 
     def batch(self, scans: Sequence[ScanEntry]) -> tuple[tf.Tensor, np.ndarray]:
         """The front end's outputs and the stored factorisations, both stacked."""
-        found = {scan: self._cache[scan] for scan in scans if scan in self._cache}
         with tf.device("CPU"):
-            for scan in dict.fromkeys(scans):
-                if scan not in found:
-                    # One at a time, so that no rounding depends on what else is in the batch.
-                    record = self._data.read(scan)
-                    found[scan] = self._front_end(record.volume[None])[0], record.target.copy()
-                    if len(self._cache) < self.capacity:
-                        self._cache[scan] = found[scan]
-            inputs, targets = zip(*(found[scan] for scan in scans), strict=True)
-            return tf.stack(inputs), np.stack(targets)
+            inputs, targets = zip(*map(self._example, scans), strict=True)
+            return tf.concat(inputs, axis=0), np.stack(targets)
+
+    def _example(self, scan: ScanEntry) -> tuple[tf.Tensor, np.ndarray]:
+        """One scan at a time, so that no rounding depends on what else is in the batch."""
+        place = scan.shard, scan.offset
+        if place in self._cache:
+            return self._cache[place]
+        record = self._data.read(scan)
+        example = self._front_end(record.volume[None]), record.target
+        if len(self._cache) < self.capacity:
+            self._cache[place] = example
+        return example
 
 
 def chunks(scans: Sequence[ScanEntry], size: int = _CHUNK) -> Iterator[list[ScanEntry]]:

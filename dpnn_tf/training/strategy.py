@@ -1,9 +1,13 @@
-"""Where training runs."""
+"""Where training runs, and what to say when that place fails."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import tensorflow as tf
+
+from data_tools.findings import refusal
 
 
 @cache
@@ -18,3 +22,24 @@ def describe(strategy: tf.distribute.Strategy) -> str:
     device = tf.DeviceSpec.from_string(strategy.extended.worker_devices[0]).device_type
     replicas = strategy.num_replicas_in_sync
     return f"the {device}" if replicas == 1 else f"{replicas} {device}s"
+
+
+@contextmanager
+def explained(job: str) -> Iterator[None]:
+    """Turn TensorFlow's errors about memory, disk and lost workers into a refusal."""
+    try:
+        yield
+    except tf.errors.ResourceExhaustedError as error:
+        raise refusal(
+            job,
+            "The disk or the memory ran out.",
+            "Free some and run the same command to go on, or lower the batch size.",
+        ) from error
+    except tf.errors.OpError as error:
+        if not os.environ.get("TF_CONFIG"):
+            raise
+        raise refusal(
+            job,
+            f"A step failed ({type(error).__name__}), as it does when another worker has stopped.",
+            "Start all the workers again with the same command to go on.",
+        ) from error

@@ -1,16 +1,19 @@
 """Pretraining and fine-tuning a network for one fold after another."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
+from data_tools.findings import refusal
 from data_tools.prepared import PreparedData, ScanEntry
 from data_tools.progress import SILENT, Progress
 from dpnn_tf.config import Config
 from dpnn_tf.models.adaptive import adapt, is_adaptive
+from dpnn_tf.models.focus import UNLABELLED
+from dpnn_tf.models.losses import SSIM_WINDOW
 from dpnn_tf.models.network import Weights, build_network, draw_kernels
 from dpnn_tf.study.fold_results import FoldResult, History
 from dpnn_tf.study.splits import Fold, PretrainingScans, class_indices
@@ -18,11 +21,14 @@ from dpnn_tf.training import loop
 from dpnn_tf.training.checkpoints import Checkpoint
 from dpnn_tf.training.examples import Examples, chunks
 from dpnn_tf.training.stages import Batch, FinetuningStage, PretrainingStage, Stage
+from dpnn_tf.training.strategy import explained
 from dpnn_tf.training.targets import Targets
 from dpnn_tf.training.tensorboard import Pictures, epoch_logger
 
-MOST_SAMPLES = 512
-"""Statistics for adaptive layers and targets come from at most this many scans."""
+MOST_SAMPLES = 400
+"""Statistics of the pretraining scans come from at most this many."""
+
+Start = Callable[[Sequence[ScanEntry]], None]
 
 
 class Trainer:
@@ -41,6 +47,7 @@ class Trainer:
         index = data.index
         with strategy.scope():
             self.network = build_network(config.network, index.preprocessing, len(index.classes))
+        _check_window(self.network.compression.output_shape[1:3], config)
         self._untrained = self.network.get_weights()
         self._examples = Examples(data, self.network.front_end)
         self._pretraining = PretrainingStage(strategy, self.network, config.pretraining)
@@ -62,7 +69,7 @@ class Trainer:
             self._pretrained = (fold.pretraining, *self._pretrain(fold.pretraining))
         _, pretrained, targets, history = self._pretrained
         history = dict(history)
-        start = self._add_classifier(pretrained, fold)
+        start = self._start_classifier(fold, pretrained)
         stops_early = self._config.finetuning.patience is not None
         inner = fold.inner[:1] if stops_early else fold.inner
         inner_logits = []
@@ -109,27 +116,39 @@ class Trainer:
             self._examples.clear()
         return network.get_weights(), targets, {scans.name: history}
 
-    def _add_classifier(self, pretrained: Weights, fold: Fold) -> Weights:
+    def _start_classifier(self, fold: Fold, pretrained: Weights) -> Start:
+        """A function that readies the network to be fine-tuned on some of the fold's scans."""
         network = self.network
         rng = np.random.default_rng(self._seed(fold.name))
         network.set_weights(pretrained)
         draw_kernels(network.classification, rng)
-        if is_adaptive(network.classification):
-            others = [scan for scan in fold.pretraining.training if scan.diagnosis is None]
-            sample = _sample(fold.training, rng) + _sample(others, rng)
-            slices = (self._examples.batch(chunk)[0] for chunk in chunks(sample, 32))
-            adapt(network.classification, map(network.compression, slices))
-        return network.get_weights()
+        weights = network.get_weights()
+        if not is_adaptive(network.classification):
+            return lambda training: network.set_weights(weights)
+
+        pool = _sample([scan for scan in fold.pretraining.training if not scan.diagnosis], rng)
+        projections = {}
+        for chunk in chunks([*fold.training, *pool], 32):
+            maps = network.compression(self._examples.batch(chunk)[0]).numpy()
+            projections.update(zip(chunk, maps, strict=True))
+
+        def start(training: Sequence[ScanEntry]) -> None:
+            network.set_weights(weights)
+            labels = np.concatenate([self._labels(training), np.full(len(pool), UNLABELLED)])
+            samples = np.stack([projections[scan] for scan in (*training, *pool)])
+            adapt(network.classification, [samples], labels)
+
+        return start
 
     def _finetune(
         self,
         name: str,
-        start: Weights,
+        start: Start,
         training: Sequence[ScanEntry],
         validation: Sequence[ScanEntry],
         targets: Targets | None,
     ) -> list[dict[str, float]]:
-        self.network.set_weights(start)
+        start(training)
         counts = np.bincount(self._labels(training))
         balanced = self._config.finetuning.balance_classes
         class_weights = counts.mean() / counts if balanced else np.ones(len(counts))
@@ -142,13 +161,14 @@ class Trainer:
         file = self._folder / "checkpoints" / f"{job.name.replace('/', '-')}.npz"
         checkpoint = Checkpoint(file, self._writes)
         logs = self._folder / "tensorboard" / job.name if self._writes else None
-        with checkpoint.lock(), epoch_logger(logs, pictures) as log:
+        with explained(job.name), checkpoint.lock(), epoch_logger(logs, pictures) as log:
             loop.fit(stage, job, checkpoint, log, self._progress)
         return checkpoint.history
 
     def _logits(self, scans: Sequence[ScanEntry]) -> np.ndarray:
         load = self._loader(np.ones(len(self._data.index.classes)))
-        return loop.evaluate(self._finetuning, load, scans)["logits"]
+        with explained("scoring"):
+            return loop.evaluate(self._finetuning, load, scans)["logits"]
 
     def _loader(self, class_weights: np.ndarray) -> loop.Loader:
         def load(batch: list[ScanEntry]) -> Batch:
@@ -170,6 +190,15 @@ class Trainer:
     def _seed(self, name: str) -> list[int]:
         """Each job's randomness is its own, so folds give the same result in any order."""
         return [self._config.study.seed, zlib.crc32(name.encode())]
+
+
+def _check_window(projection_shape: tuple[int, ...], config: Config) -> None:
+    if config.pretraining.loss != "none" and min(projection_shape) < SSIM_WINDOW:
+        raise refusal(
+            "the grid",
+            f"Projections of {projection_shape} pixels are smaller than SSIM's window of 6.",
+            "Run `dpnn prepare` again with a smaller data.voxel_mm.",
+        )
 
 
 def _sample(scans: Sequence[ScanEntry], rng: np.random.Generator) -> list[ScanEntry]:

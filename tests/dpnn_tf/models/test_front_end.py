@@ -3,13 +3,12 @@ import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import linalg, ndimage
+from scipy import ndimage
 
 from data_tools.grid import MNI_GRID
 from data_tools.simulator.anatomy import anatomy_on
 from dpnn_tf.models.filters import averaging_matrix, filter_axes, gaussian_matrix
 from dpnn_tf.models.standardising import DampAsymmetry, Realign, Standardise
-from dpnn_tf.models.whitening import Whiten
 
 
 def adapted(layer, samples):
@@ -66,10 +65,8 @@ def test_asymmetry_is_damped_along_the_left_right_axis():
     np.testing.assert_allclose(np.ravel(damped), [3, 1, 1])
 
 
-def test_whitening_is_the_inverse_root_of_the_floored_covariance():
-    samples = (np.random.default_rng(0).normal(size=(60, 12)) * np.arange(1, 13)).astype("f4")
-    covariance = np.cov(samples.T, bias=True)
-    floor = np.linalg.eigvalsh(covariance)[::-1][Whiten.FLOOR_COMPONENT]
-    root = linalg.inv(linalg.sqrtm(covariance + floor * np.eye(12)))
-    expected = Whiten.GAIN * (samples - samples.mean(axis=0)) @ root
-    np.testing.assert_allclose(adapted(Whiten(True), samples)(samples), expected, atol=1e-5)
+def test_the_exported_mean_does_not_outline_one_patients_lesion():
+    masks = np.zeros((9, 12, 7, 8), "f4")
+    masks[:5, 0], masks[0, 11] = 1, 1
+    mean = adapted(Standardise(False), masks).mean.numpy()
+    assert mean[0].all() and not mean[8:].any()

@@ -9,8 +9,8 @@ from dpnn_tf.config import NetworkSettings
 from dpnn_tf.models.adaptive import adapt, is_adaptive
 from dpnn_tf.models.batch_norm import BatchNorm
 from dpnn_tf.models.ensemble import build_ensemble
+from dpnn_tf.models.focus import Focus
 from dpnn_tf.models.network import build_network
-from dpnn_tf.models.whitening import Whiten
 
 SMALL = Grid(shape=(17, 20, 13), voxel_mm=8, origin_mm=(0, 0, 0))
 
@@ -51,7 +51,7 @@ def test_the_folded_ensemble_is_the_mean_of_its_calibrated_members(kind):
             variable.assign(variable + rng.normal(0, 0.1, variable.shape).astype("f4"))
         projections = network.whole()(volumes, training=True)["projection"]
         if is_adaptive(network.classification):
-            adapt(network.classification, [projections])
+            adapt(network.classification, [projections], np.arange(9) % 3)
         members.append(network.get_weights())
         outputs.append(network.whole()(volumes))
 
@@ -61,4 +61,4 @@ def test_the_folded_ensemble_is_the_mean_of_its_calibrated_members(kind):
     projection = (outputs[0]["projection"] + outputs[1]["projection"]) / 2
     np.testing.assert_allclose(softmax(answer["logits"], 1), softmax(logits, 1), atol=1e-5)
     np.testing.assert_allclose(answer["projection"], projection, atol=1e-5)
-    assert not any(isinstance(layer, BatchNorm | Whiten) for layer in ensemble.layers)
+    assert not any(isinstance(layer, BatchNorm | Focus) for layer in ensemble.layers)

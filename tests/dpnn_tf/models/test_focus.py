@@ -1,0 +1,32 @@
+import numpy as np
+from scipy import linalg, stats
+
+from dpnn_tf.models.focus import UNLABELLED, Focus
+
+RNG = np.random.default_rng(0)
+LABELS = np.arange(90) % 3
+
+
+def adapted(layer, samples, labels=LABELS):
+    layer.build(samples.shape)
+    layer.adapt(samples.astype("f4"), labels)
+    return layer
+
+
+def test_whitening_is_the_inverse_root_of_the_floored_covariance_within_groups():
+    labels = LABELS + UNLABELLED
+    samples = RNG.normal(size=(90, 12)) * np.arange(1, 13) + 9 * labels[:, None]
+    covariance = np.mean([np.cov(samples[labels == n].T, bias=True) for n in (-1, 0, 1)], axis=0)
+    floor = np.linalg.eigvalsh(covariance)[::-1][Focus.FLOOR_COMPONENT]
+    root = linalg.inv(linalg.sqrtm(covariance + floor * np.eye(12)))
+    expected = Focus.GAIN * (samples - samples[labels != UNLABELLED].mean(axis=0)) @ root
+    layer = adapted(Focus(strength=0, whiten=True), samples, labels)
+    np.testing.assert_allclose(layer(samples), expected, atol=1e-5)
+
+
+def test_emphasis_follows_scipys_anova():
+    samples = RNG.normal(size=(90, 40)) + np.linspace(0, 2, 40) * LABELS[:, None]
+    f_statistic = stats.f_oneway(*(samples[n == LABELS] for n in range(3))).statistic
+    emphasis = adapted(Focus(strength=1, whiten=False), samples).emphasis.numpy()
+    ratio = (emphasis**2 / f_statistic)[f_statistic > 2]
+    np.testing.assert_allclose(ratio, ratio.mean(), rtol=0.1)  # The floor takes up to a tenth.

@@ -1,0 +1,66 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from data_tools.findings import RefusalError
+from data_tools.simulator import simulate
+from dpnn_tf import api
+from serving.publish import publish
+
+
+@pytest.fixture
+def outside(tmp_path):
+    sheet = simulate(tmp_path / "outside", {"PD": 3, "MSA": 3}, seed=8, voxel_mm=4.0)
+    return sheet, pd.read_csv(sheet)
+
+
+def test_refused_scans_are_counted_and_results_are_given_by_site(run, outside, tmp_path):
+    sheet, rows = outside
+    (sheet.parent / rows["path"][0]).write_bytes(b"not a scan")
+    (sheet.parent / rows["path"][1]).unlink()
+    rows.assign(diagnosis=rows["diagnosis"].str.lower()).to_csv(sheet, index=False)
+    study = api.evaluate(run, sheet, tmp_path / "out")
+
+    assert (study.metrics.scans, study.metrics.refused, study.record.overlap_checked) == (
+        6,
+        2,
+        True,
+    )
+    assert {s: m.scans for s, m in study.metrics.by_site.items()} == dict(
+        rows["site"].value_counts()
+    )
+    scored = study.predictions.query("status != 'refused'")
+    predicted = api.load_model(run).predict(sheet.parent / scored["path"])
+    np.testing.assert_allclose(scored["p_PD"], predicted["p_PD"], atol=1e-6)
+
+
+def test_a_training_subjects_id_stops_it_unless_it_is_a_coincidence(run, outside, tmp_path):
+    sheet, rows = outside
+    rows.replace({"subject": {"sim8-0002": "SIM3-0007"}}).to_csv(sheet, index=False)
+    with pytest.raises(
+        RefusalError, match="overlaps the training data in 1 subject IDs: SIM3-0007"
+    ):
+        api.evaluate(run / "model" / "1", sheet, tmp_path / "out")
+    assert api.evaluate(run, sheet, tmp_path / "out", ids_coincide=True).metrics.scans == 6
+
+
+@pytest.mark.parametrize("copied", ["scans/sim3-0001.nii.gz", "unlabelled/pool3-00001.nii.gz"])
+def test_a_renamed_training_scan_stops_a_run_but_not_an_export(
+    cohort, run, outside, tmp_path, copied
+):
+    sheet, rows = outside
+    shutil.copy(cohort / copied, sheet.parent / rows["path"][4])
+    with pytest.raises(RefusalError, match="1 identical scans: scans/sim8-0005"):
+        api.evaluate(run, sheet, tmp_path / "out")
+    assert not (tmp_path / "out" / "metrics.json").exists()
+    export = publish(run, tmp_path / "base")
+    assert api.evaluate(export, sheet, tmp_path / "out").record.overlap_checked is False
+
+
+def test_a_class_that_the_model_does_not_know_is_named(run, outside, tmp_path):
+    sheet, rows = outside
+    rows.replace({"diagnosis": {"MSA": "CBD"}}).to_csv(sheet, index=False)
+    with pytest.raises(RefusalError, match="knows only MSA, PD, PSP, and not CBD"):
+        api.evaluate(run, sheet, tmp_path / "out")

@@ -1,0 +1,110 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import softmax
+from scipy.stats import binomtest
+from sklearn import metrics as reference
+
+from dpnn_tf.study import statistics
+from dpnn_tf.study.calibration import (
+    confidence_threshold,
+    expected_calibration_error,
+    fit_temperature,
+)
+from dpnn_tf.study.metrics import compute_metrics
+from dpnn_tf.study.predictions import predictions_table
+
+CLASSES = ("a", "b", "c")
+
+
+def table_of(labels, probabilities, subjects=None, extra=()):
+    rows = [
+        {"subject": str(subjects[n] if subjects else n), "diagnosis": CLASSES[label]}
+        | {"predicted": CLASSES[np.argmax(p)], "status": "ok"}
+        | {f"p_{name}": value for name, value in zip(CLASSES, p, strict=True)}
+        for n, (label, p) in enumerate(zip(labels, probabilities, strict=True))
+    ]
+    return predictions_table([*rows, *extra], CLASSES)
+
+
+@given(st.integers(6, 40), st.integers(0, 999))
+def test_weighted_scores_are_scikit_learns(scans, seed):
+    rng = np.random.default_rng(seed)
+    labels, weights = np.arange(scans) % 3, rng.integers(1, 4, scans).astype(float)
+    p = softmax(rng.integers(3, size=(scans, 3)) + np.eye(3)[labels], axis=1)  # With ties.
+    expected = {
+        "accuracy": reference.accuracy_score(labels, p.argmax(1), sample_weight=weights),
+        "balanced_accuracy": reference.balanced_accuracy_score(
+            labels, p.argmax(1), sample_weight=weights
+        ),
+        "macro_auc": reference.roc_auc_score(labels, p, multi_class="ovr", sample_weight=weights),
+    }
+    for name, score in statistics.SCORES.items():
+        assert score(p, labels, weights[None])[0] == pytest.approx(expected[name])
+
+
+@given(st.integers(0, 30), st.integers(1, 30))
+def test_wilson_intervals_are_scipys(right, wrong):
+    expected = binomtest(right, right + wrong).proportion_ci(method="wilson")
+    interval = statistics.wilson_interval(right / (right + wrong), right + wrong)
+    assert interval == pytest.approx(tuple(expected), abs=1e-6)
+
+
+def test_the_papers_table_by_hand_with_an_undefined_ppv_and_a_refused_scan():
+    refused = {"subject": "r", "diagnosis": "a", "status": "refused"}
+    table = table_of([0, 0, 0, 1, 1, 2], np.eye(3)[[0, 0, 1, 1, 0, 0]], extra=[refused])
+    metrics = json.loads(compute_metrics(table, CLASSES).model_dump_json())
+    counts = {"tpr": [2, 3], "tnr": [1, 3], "ppv": [2, 4], "npv": [1, 2]}
+    assert metrics["per_class"]["a"]["counts"] == counts
+    assert [metrics["per_class"]["a"][rate] for rate in counts] == [2 / 3, 1 / 3, 1 / 2, 1 / 2]
+    assert metrics["per_class"]["c"]["ppv"] is metrics["per_class"]["c"]["intervals"]["ppv"] is None
+    assert metrics["confusion"]["c"] == {"a": 1, "b": 0, "c": 0}
+    assert (metrics["scans"], metrics["refused"], metrics["accuracy"]) == (7, 1, 0.5)
+    assert metrics["answered"] == 6 / 7
+
+
+def test_repeat_scans_of_the_same_subjects_do_not_narrow_the_intervals():
+    labels, p = np.arange(30) % 3, np.random.default_rng(0).dirichlet([1, 1, 1], 30)
+    once = compute_metrics(table_of(labels, p), CLASSES)
+    thrice = compute_metrics(table_of([*labels] * 3, [*p] * 3, [*range(30)] * 3), CLASSES)
+    for name, interval in once.intervals.items():
+        assert thrice.intervals[name] == pytest.approx(interval)
+    assert thrice.per_class["a"].intervals == once.per_class["a"].intervals
+
+
+def test_a_cohort_of_one_class_has_no_auc():
+    metrics = compute_metrics(table_of([0, 0], np.eye(3)[[0, 1]]), CLASSES)
+    assert (metrics.macro_auc, metrics.balanced_accuracy) == (None, 0.5)
+
+
+def calibrated_sample(scans, seed):
+    rng = np.random.default_rng(seed)
+    logits = rng.normal(0, 3, (scans, 3))
+    return logits, (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+
+
+@pytest.mark.parametrize("distortion", [0.01, 5.0])
+def test_the_temperature_undoes_a_known_distortion(distortion):
+    logits, labels = calibrated_sample(5000, seed=0)
+    assert fit_temperature(logits * distortion, labels) == pytest.approx(distortion, rel=0.06)
+
+
+def test_a_few_scans_without_a_mistake_do_not_give_certainty():
+    logits = np.eye(2)[[0, 1] * 5]
+    assert softmax(logits[0] / fit_temperature(logits, logits.argmax(axis=1))).max() < 0.96
+
+
+def test_the_threshold_gives_its_error_rate_on_new_scans():
+    (logits, labels), (new_logits, new_labels) = (calibrated_sample(8000, seed) for seed in (1, 2))
+    threshold = confidence_threshold(softmax(logits, axis=1), labels, error=0.05)
+    answered = softmax(new_logits, axis=1).max(axis=1) >= threshold
+    assert np.mean((new_logits.argmax(1) != new_labels)[answered]) == pytest.approx(0.05, abs=0.01)
+    assert confidence_threshold(softmax(-logits, axis=1), labels, error=0.05) == 1
+
+
+def test_calibration_error_by_hand():
+    p = np.array([[0.95, 0.05]] * 2 + [[0.35, 0.65]] * 2)
+    assert expected_calibration_error(p, np.array([0, 0, 0, 1])) == pytest.approx((0.05 + 0.15) / 2)

@@ -1,0 +1,144 @@
+import json
+import shutil
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import softmax
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from data_tools.findings import RefusalError
+from data_tools.prepared import PreparedData
+from dpnn_tf import api
+from dpnn_tf.config import load_config
+from dpnn_tf.models.network import build_network
+from dpnn_tf.study.cross_validation import temperature_of
+from dpnn_tf.study.fold_results import FoldResult
+from dpnn_tf.study.results import Study
+
+QUICK = ["study.folds=2", "study.inner_folds=2", "finetuning.max_epochs=5"]
+QUICK += ["pretraining.max_epochs=2"]
+PROBABILITIES = ["p_MSA", "p_PD", "p_PSP"]
+
+
+@pytest.fixture(scope="module")
+def model(run):
+    return api.load_model(run)
+
+
+def test_a_run_has_one_held_out_prediction_per_scan_and_beats_chance(cohort, run):
+    study, sheet = Study.open(run), pd.read_csv(cohort / "labels.csv")
+    table = study.predictions
+    assert list(table)[:8] == ["subject", "path", "diagnosis", "fold", "predicted", *PROBABILITIES]
+    assert table[list(sheet)].to_numpy().tolist() == sheet.to_numpy().tolist()
+    np.testing.assert_allclose(table[PROBABILITIES].sum(axis=1), 1)
+    accuracy = json.loads((run / "metrics.json").read_text())["accuracy"]
+    assert accuracy == (table["predicted"] == table["diagnosis"]).mean()
+    assert study.metrics.balanced_accuracy > 0.65
+
+
+@pytest.mark.parametrize(
+    ("stage", "tags"),
+    [
+        ("pretraining", ["loss/validation", "mse/training", "ssim/training", "rate/compression"]),
+        ("finetuning", ["accuracy/training", "rate/compression", "rate/classification"]),
+        ("finetuning-inner-1", ["loss/validation", "accuracy/validation"]),
+    ],
+)
+def test_tensorboard_has_each_stage_of_each_fold(run, stage, tags):
+    for fold in (1, 2, 3):
+        events = EventAccumulator(str(run / "tensorboard" / f"fold-{fold}" / stage)).Reload()
+        assert {*tags, "loss/training", "projection beside target"} <= set(events.Tags()["tensors"])
+
+
+def test_the_export_agrees_with_the_trained_networks(prepared, run, model):
+    data = PreparedData.open(prepared)
+    volumes = np.stack([data.read(scan).volume for scan in data.index.labelled[:6]])
+    volumes = [volume / volume[volume > volume.mean() / 8].mean() for volume in volumes]
+    network = build_network(load_config(run / "config.yaml").network, data.index.preprocessing, 3)
+    logits = []
+    for result in map(FoldResult.load, (run / "folds").iterdir()):
+        network.set_weights(result.weights)
+        logits.append(network.whole()(np.stack(volumes))["logits"] / temperature_of(result))
+    exported = [list(p.probabilities.values()) for p in model.predictor.predict_volumes(volumes)]
+    np.testing.assert_allclose(exported, softmax(np.mean(logits, axis=0), axis=1), atol=1e-5)
+
+
+def test_a_prediction_is_independent_of_its_batch_its_units_and_its_axis_order(cohort, model):
+    first, *others = sorted((cohort / "scans").iterdir())[:5]
+    image = nib.load(first)
+    other_units = nib.Nifti1Image(image.get_fdata() * 3700, image.affine)
+    reordered = image.as_reoriented([[2, -1], [0, 1], [1, -1]])
+    together = model.predict([first, other_units, reordered, *others])[PROBABILITIES].to_numpy()
+    alone = model.predict(first)[PROBABILITIES].to_numpy()
+    np.testing.assert_allclose(together[:3], np.repeat(alone, 3, axis=0), atol=1e-5)
+    assert np.abs(together[3:] - alone).max() > 0.1
+
+
+def test_the_export_names_no_subject(run):
+    files = [file for file in (run / "model").rglob("*") if file.is_file()]
+    assert not any(name in f.read_bytes() for f in files for name in (b"sim3-", b"pool3-"))
+
+
+def test_folds_run_as_separate_jobs_give_the_same_predictions(prepared, run, tmp_path):
+    """This also shows that the same seed gives the same result, whatever ran before."""
+    moved = shutil.copytree(prepared, tmp_path / "moved")
+    api.train_fold(moved, tmp_path / "run", 3)
+    assert not (tmp_path / "run" / "metrics.json").exists()
+    written = (tmp_path / "run" / "folds" / "fold-3.npz").stat().st_mtime_ns
+    study = api.train(moved, tmp_path / "run")
+    assert (tmp_path / "run" / "folds" / "fold-3.npz").stat().st_mtime_ns == written
+    pd.testing.assert_frame_equal(study.predictions, Study.open(run).predictions, check_exact=True)
+
+
+def test_other_data_or_another_config_never_resumes_a_run(prepared, run, blobs, tmp_path):
+    before = (run / "predictions.csv").read_bytes()
+    with pytest.raises(RefusalError, match=r"another config: study\.seed=0"):
+        api.train(prepared, run, overrides=["study.seed=1"])
+    with pytest.raises(RefusalError, match="other scans or labels"):
+        api.train(api.prepare(blobs(), tmp_path, config="generic").folder, run)
+    api.train(prepared, run)
+    assert (run / "predictions.csv").read_bytes() == before
+    assert not (run / "model" / "2").exists()
+
+
+def test_a_users_own_files_are_not_overwritten(prepared, tmp_path):
+    (tmp_path / "config.yaml").write_text("mine")
+    with pytest.raises(RefusalError, match=r"would overwrite what it did not write: config\.yaml"):
+        api.train(prepared, tmp_path)
+    assert (tmp_path / "config.yaml").read_text() == "mine"
+
+
+def test_a_damaged_shard_is_named_and_leaves_no_result(prepared, tmp_path):
+    data = PreparedData.open(shutil.copytree(prepared, tmp_path / "data"))
+    scan = data.index.labelled[0]
+    with (data.folder / scan.shard).open("r+b") as shard:
+        shard.seek(scan.offset + 999)
+        shard.write(b"damage")
+    with pytest.raises(RefusalError, match="shard is missing or damaged"):
+        api.compare(data.folder, tmp_path / "out", methods=["tensor-svm"])
+    assert not list(tmp_path.rglob("metrics.json"))
+
+
+def train_generic(sheet, folder):
+    api.prepare(sheet, folder / "data", config="generic", overrides=QUICK)
+    return api.train(folder / "data", folder / "run")
+
+
+def test_left_is_told_from_right_and_drawn_on_the_left(blobs, tmp_path):
+    assert train_generic(blobs(), tmp_path).metrics.accuracy == 1
+    explanation = api.load_model(tmp_path / "run").explain(blobs(seed=1).with_name("0.nii"))
+    assert explanation.prediction.predicted == "left"
+    seen = explanation.scan.get_fdata()
+    assert seen[:5].sum() > seen[5:].sum()
+    assert explanation.attribution.get_fdata()[1:4, 4:8, 3:6].mean() > 0
+    assert nib.aff2axcodes(explanation.attribution.affine) == ("R", "A", "S")
+
+
+def test_shuffled_labels_score_at_chance(blobs, tmp_path):
+    """The networks do learn them by heart, so a leak would show."""
+    study = train_generic(blobs(subjects=100, shuffled=True), tmp_path)
+    history = pd.read_csv(study.folder / "history.csv")
+    assert history["training_accuracy"].max() > 0.85
+    assert 0.35 < study.metrics.macro_auc < 0.65
