@@ -21,11 +21,13 @@ from data_tools import review
 from data_tools.tables import write_table
 from dpnn_tf import api
 from dpnn_tf.config import CONFIG_FILE, load_config
+from dpnn_tf.runtime import load_tensorflow
 
 COHORT_SCANS, STUDY_SCANS, PATIENTS, PLOTTED = 1500, 257, 4, 10
 
 
 def make_inputs(folder: Path) -> None:
+    load_tensorflow()
     volumes = simulated_volumes()
     for name in ("data", "run", "scans"):
         (folder / name).mkdir()
@@ -59,7 +61,7 @@ def save_study(folder: Path, volumes: np.ndarray) -> None:
     rng, collector, rows = np.random.default_rng(0), maps.MapCollector(), []
     for row in range(STUDY_SCANS):
         volume, chances = volumes[row % len(volumes)], rng.dirichlet([1, 1, 1])
-        arrays = {"volume": volume, "projection": rng.random((48, 35, 6), np.float32)}
+        arrays = {"volume": volume, "projection": rng.random((48, 35, 12), np.float32)}
         collector.add(row, row % 3, chances, arrays | {"attribution": volume - volumes[0]})
         rows.append(
             {"subject": str(row), "fold": str(row % 5), "site": "AB"[row % 2], "status": "ok"}

@@ -62,7 +62,7 @@ class Overlay:
             x, below = mass.sum(axis=(1, 2)).argmax(), mass.sum(axis=(0, 1)).cumsum()
             levels = np.searchsorted(below, below[-1] * np.linspace(0.1, 0.9, len(_FDG_LEVELS_MM)))
         heights = np.unique(levels.round().clip(0, grid.shape[2] - 1))
-        return [(0, min(round(x), grid.shape[0] - 1)), *((2, int(z)) for z in heights)]
+        return [(0, int(np.clip(round(x), 0, grid.shape[0] - 1))), *((2, int(z)) for z in heights)]
 
 
 def evidence_scale(overlays: Sequence[Overlay]) -> Scale:
@@ -90,6 +90,10 @@ class Projections:
     @property
     def maps(self) -> int:
         return self.neutral.shape[-1]
+
+    @property
+    def drawn(self) -> int:
+        return min(self.maps, MOST_MAPS)
 
     def strip(self, projection: np.ndarray, most: int = MOST_MAPS) -> Strip:
         departures = np.moveaxis(projection - self.neutral, -1, 0)[:most]

@@ -119,6 +119,7 @@ def test_hostile_names_stay_text_and_an_undefined_rate_says_so(tmp_path, visit):
     assert rows(page, "#per-class")[-1][3] == "undefined 0 of 0"
     assert f"{MATHS}: AUC" in page.inner_text(".legend")
     assert SCRIPT in page.inner_text("#mistakes")
+    assert "the first 6 are drawn" in page.inner_text("main")
     assert page.locator("script, #simulated").count() == 0
     table = read_predictions(folder)
     assert page.locator(".mistake").count() == (table["predicted"] != table["diagnosis"]).sum()
