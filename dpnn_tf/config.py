@@ -116,7 +116,7 @@ def load_config(
 
 def flatten(keys: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested keys as ``{"section.key": value}``."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in keys.items():
         name = f"{prefix}{key}"
         flat |= flatten(value, f"{name}.") if isinstance(value, Mapping) else {name: value}

@@ -83,5 +83,11 @@ class Model:
 def _expand(scans: Iterable[Scan]) -> Iterator[Scan]:
     """A folder without scans stays in the list, to be refused in its turn."""
     for scan in scans:
-        is_folder = isinstance(scan, str | Path) and Path(scan).is_dir()
-        yield from (is_folder and find_scans(Path(str(scan)))) or [scan]
+        if (
+            isinstance(scan, str | Path)
+            and Path(scan).is_dir()
+            and (found := find_scans(Path(scan)))
+        ):
+            yield from found
+        else:
+            yield scan

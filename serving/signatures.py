@@ -67,6 +67,7 @@ def _with_constant_weights(network: keras.Model) -> Forward:
 
 def _decide(probabilities: tf.Tensor, unlikeness: tf.Tensor, card: ModelCard) -> Outputs:
     """``unlikeness`` is ``[batch, (overall, worst region)]``, with 1 at the limit."""
+    rate = f"an error rate of {100 * card.target_error:g}% among answered scans"
     # Each test is for the good case, so that a NaN fails it.
     tests = [
         (
@@ -81,8 +82,9 @@ def _decide(probabilities: tf.Tensor, unlikeness: tf.Tensor, card: ModelCard) ->
         ),
         (
             tf.reduce_max(probabilities, axis=1) >= card.min_confidence,
-            f"The top probability is below {card.min_confidence:.3f}, the threshold set for an "
-            f"error rate of {100 * card.target_error:g}% among answered scans.",
+            f"The top probability is below {card.min_confidence:.3f}, the threshold set for {rate}."
+            if card.min_confidence < 1
+            else f"This model answers no scan: in training, no confidence was enough for {rate}.",
         ),
     ]
     reason = tf.constant("")

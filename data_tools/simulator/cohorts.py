@@ -58,7 +58,7 @@ def simulate(
         def write_scan(number: int) -> str:
             path, diagnosis = jobs[number]
             scan_rng = np.random.default_rng([seed, number + 1])
-            scanner = scanners[scan_rng.integers(len(scanners))]
+            scanner = scanners[int(scan_rng.integers(len(scanners)))]
             simulator.scan(diagnosis, scan_rng, scanner).to_filename(out / path)
             return scanner.site
 

@@ -57,8 +57,9 @@ def resample_subjects(subjects: Sequence[str]) -> np.ndarray:
 
 
 def percentile_interval(resampled: np.ndarray) -> Interval | None:
+    """None if the resamples all agree, as without any mistake: that shows no certainty."""
     defined = resampled[np.isfinite(resampled)]
-    if not len(defined):
+    if len(np.unique(defined)) < 2:
         return None
     low, high = np.quantile(defined, [0.025, 0.975])
     return float(low), float(high)

@@ -127,7 +127,7 @@ class Trainer:
             return lambda training: network.set_weights(weights)
 
         pool = _sample([scan for scan in fold.pretraining.training if not scan.diagnosis], rng)
-        projections = {}
+        projections: dict[ScanEntry, np.ndarray] = {}
         for chunk in chunks([*fold.training, *pool], 32):
             maps = network.compression(self._examples.batch(chunk)[0]).numpy()
             projections.update(zip(chunk, maps, strict=True))

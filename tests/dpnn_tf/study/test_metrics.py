@@ -75,6 +75,11 @@ def test_repeat_scans_of_the_same_subjects_do_not_narrow_the_intervals():
     assert thrice.per_class["a"].intervals == once.per_class["a"].intervals
 
 
+def test_a_few_scans_without_a_mistake_get_no_interval_of_zero_width():
+    metrics = compute_metrics(table_of([0, 1, 2], np.eye(3)), CLASSES)
+    assert set(metrics.intervals.values()) == {None}
+
+
 def test_a_cohort_of_one_class_has_no_auc():
     metrics = compute_metrics(table_of([0, 0], np.eye(3)[[0, 1]]), CLASSES)
     assert (metrics.macro_auc, metrics.balanced_accuracy) == (None, 0.5)
