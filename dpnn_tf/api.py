@@ -43,6 +43,7 @@ def prepare(
     from dpnn_tf.reports.cohort_page import COHORT_PAGE, write_cohort_page
 
     with output.claim(out, "prepare", [*preparation.OUTPUT_NAMES, CONFIG_FILE, COHORT_PAGE]):
+        (out / COHORT_PAGE).unlink(missing_ok=True)
         output.write_text(out / CONFIG_FILE, settings.to_yaml())
         result = preparation.prepare(
             Path(source),
