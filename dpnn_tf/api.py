@@ -1,6 +1,6 @@
 """dpnn-tf from Python. The command line is a thin layer on these functions.
 
-``config`` is a recipe's name or a YAML file, and ``overrides`` are ``"section.key=value"`` strings.
+``config`` is a recipe's name or a YAML file, and ``overrides`` are like ``{"study.seed": 3}``.
 What cannot be used raises `RefusalError`, whose ``findings`` name each cause and its remedy.
 Heavy libraries are imported only once the arguments have been checked.
 """
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from data_tools import output
 from data_tools.findings import RefusalError
 from data_tools.progress import SILENT, Progress
-from dpnn_tf.config import CONFIG_FILE, load_config
+from dpnn_tf.config import CONFIG_FILE, Overrides, differences, load_config
 from dpnn_tf.recipes import METHODS, config_for, method_configs
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def prepare(
     *,
     unlabelled: PathLike | None = None,
     config: PathLike = "default",
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     progress: Progress = SILENT,
 ) -> PreparedData:
     """Check a sheet or folder of scans and write TFRecords, qc.csv and cohort.html in ``out``."""
@@ -43,6 +43,10 @@ def prepare(
     from dpnn_tf.reports.cohort_page import COHORT_PAGE, write_cohort_page
 
     with output.claim(out, "prepare", [*preparation.OUTPUT_NAMES, CONFIG_FILE, COHORT_PAGE]):
+        if (out / CONFIG_FILE).exists() and (
+            changed := differences(load_config(out / CONFIG_FILE).data, settings.data)
+        ):
+            progress.say(f"The last run here had other data settings: {', '.join(changed)}.")
         (out / COHORT_PAGE).unlink(missing_ok=True)
         output.write_text(out / CONFIG_FILE, settings.to_yaml())
         result = preparation.prepare(
@@ -70,7 +74,7 @@ def train(
     out: PathLike,
     *,
     config: PathLike | None = None,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     progress: Progress = SILENT,
 ) -> Study | None:
     """Cross-validate and export the folds' ensemble; called again, go on where it was stopped.
@@ -95,7 +99,7 @@ def train_fold(
     fold: int,
     *,
     config: PathLike | None = None,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     progress: Progress = SILENT,
 ) -> None:
     """Train one fold, counting from 1, as a job of its own. `train` then gathers the folds."""
@@ -112,7 +116,7 @@ def compare(
     *,
     methods: Sequence[str] = METHODS,
     config: PathLike | None = None,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     progress: Progress = SILENT,
 ) -> dict[str, Study]:
     """Run recipes, YAML files and baselines on the same folds, each in ``out/<its name>``."""
@@ -147,7 +151,7 @@ def evaluate(
     *,
     ids_coincide: bool = False,
     config: PathLike = "default",
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     connection: ConnectionOptions | None = None,
     progress: Progress = SILENT,
 ) -> Study:

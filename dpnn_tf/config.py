@@ -1,7 +1,7 @@
 """Typed recipes, read from YAML and ``--set``. An unknown key is an error that suggests one."""
 
 import difflib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -24,6 +24,9 @@ from data_tools.settings import DataSettings
 
 CONFIG_FILE = "config.yaml"
 RECIPES = ("default", "paper", "bl1", "bl2", "generic", "resnet3d", "demo")
+
+Overrides = Sequence[str] | Mapping[str, Any]
+"""``["study.seed=3"]`` as on the command line, or ``{"study.seed": 3}``."""
 
 
 class NetworkSettings(Section):
@@ -97,7 +100,7 @@ class Config(Section):
 
 
 def load_config(
-    source: str | Path = "default", overrides: Iterable[str] = (), base: Config | None = None
+    source: str | Path = "default", overrides: Overrides = (), base: Config | None = None
 ) -> Config:
     """A built-in recipe by name or a YAML file, changed by ``section.key=value`` overrides.
 
@@ -106,12 +109,24 @@ def load_config(
     keys = _inherit(source, seen=())
     if base:
         keys = _merge(base.model_dump(mode="json", include={"data", "study"}), keys)
-    for override in overrides:
-        keys = _merge(keys, _parse_override(override))
+    if not isinstance(overrides, Mapping):
+        overrides = dict(
+            map(_parse_override, [overrides] if isinstance(overrides, str) else overrides)
+        )
+    for name, value in overrides.items():
+        for key in reversed(name.split(".")):
+            value = {key: value}
+        keys = _merge(keys, value)
     try:
         return Config.model_validate(keys)
     except ValidationError as error:
         raise RefusalError(*map(_explain, error.errors())) from None
+
+
+def differences(then: Section, now: Section) -> list[str]:
+    """Each key that differs, as ``key=<its value then>``."""
+    old, new = flatten(then.model_dump()), flatten(now.model_dump())
+    return [f"{key}={old.get(key)}" for key in old | new if old.get(key) != new.get(key)]
 
 
 def flatten(keys: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -163,14 +178,11 @@ def _parse_yaml(text: str | bytes, where: object) -> Any:
         raise refusal(where, f"This is not valid YAML: {cause}.", "Correct it.") from None
 
 
-def _parse_override(override: str) -> dict[str, Any]:
+def _parse_override(override: str) -> tuple[str, Any]:
     name, equals, text = override.partition("=")
     if not equals:
         raise refusal(f"--set {override}", "There is no value.", "Write section.key=value.")
-    value = _parse_yaml(text, f"--set {override}")
-    for key in reversed(name.strip().split(".")):
-        value = {key: value}
-    return value
+    return name.strip(), _parse_yaml(text, f"--set {override}")
 
 
 def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from data_tools.findings import refusal
-from dpnn_tf.config import CONFIG_FILE, RECIPES, Config, flatten, load_config
+from dpnn_tf.config import CONFIG_FILE, RECIPES, Config, Overrides, flatten, load_config
 
 BASELINE_NAMES = ("tensor-svm", "ssm-pca")
 METHODS = ("default", "paper", "bl1", "bl2", *BASELINE_NAMES, "resnet3d")
 
 
-def config_for(data: Path, source: str | Path | None, overrides: Sequence[str]) -> Config:
+def config_for(data: Path, source: str | Path | None, overrides: Overrides) -> Config:
     """By default the config that ``data`` was prepared with, whose data section always stands."""
     if not (data / CONFIG_FILE).is_file():
         load_config(source or "default", overrides)  # A mistake in these is named first.
@@ -31,12 +31,15 @@ def config_for(data: Path, source: str | Path | None, overrides: Sequence[str]) 
 
 
 def method_configs(
-    data: Path, methods: Sequence[str], source: str | Path | None, overrides: Sequence[str]
+    data: Path, methods: Sequence[str], source: str | Path | None, overrides: Overrides
 ) -> dict[str, Config]:
     """By folder name. ``source`` stands for ``default``, and gives every method its folds."""
     first = config_for(data, source, overrides)
     configs = {}
-    for method in methods:
+    for method in map(str.strip, methods.split(",") if isinstance(methods, str) else methods):
+        if method not in (*METHODS, *RECIPES) and not Path(method).is_file():
+            problem = "This is neither a method nor a config file."
+            raise refusal(f"--methods {method}", problem, f"The methods are {', '.join(METHODS)}.")
         if method == "default" or method in BASELINE_NAMES:
             name, config = method, first
         else:

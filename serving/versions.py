@@ -76,7 +76,8 @@ def find_versions(model: Path) -> dict[int, Path]:
     raise refusal(
         model,
         "No model is here." if model.exists() else "There is no such folder.",
-        "Give the folder that `dpnn train` or `dpnn export` wrote, once that command has ended.",
+        "Give the folder of a finished `dpnn train` or `dpnn export` (baselines export no model), "
+        "or grpc://HOST:PORT/NAME.",
     )
 
 

@@ -19,6 +19,21 @@ def folded(text: str) -> str:
     return re.sub(r"^(\d+)\.0$", r"\1", " ".join(words)).rstrip(".")
 
 
+def person(subject: str) -> str:
+    """What IDs that may be one person's have in common: Excel makes 15 of 015."""
+    return re.sub(r"(?<![0-9])0+(?=[0-9])", "", folded(subject))
+
+
+def lookalike_ids(rows: list[Row], where: str) -> list[Finding]:
+    ids = defaultdict(set)
+    for row in rows:
+        ids[person(row.subject)].add(row.subject)
+    pairs = [" and ".join(sorted(alike)) for alike in ids.values() if len(alike) > 1]
+    problem = f"Some IDs differ only in leading zeros: {some_of(pairs)}."
+    remedy = "They count as different subjects, but neither is trained on when the other is tested."
+    return [Finding(where, problem, remedy, "advice")] if pairs else []
+
+
 def _unify(rows: list[Row], column: str, preferred: Iterable[str] = ()) -> None:
     """Give every row the commonest spelling, so that the order of the rows does not matter."""
     counts = Counter(" ".join(getattr(row, column).split()) for row in rows)

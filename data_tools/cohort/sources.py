@@ -30,9 +30,10 @@ def read_cohort(source: Path, settings: DataSettings, *, ignore: Collection[Path
     labels.tidy(rows, settings.class_map)
     labels.check_labels(rows)
     labels.check_repeats(rows)
+    findings += labels.lookalike_ids(rows, str(source))
     scans_of = Counter(row.subject for row in rows if not row.findings)
     if repeated := [subject for subject, count in scans_of.items() if count > 1]:
-        problem = f"Several scans fit one subject, for {some_of(repeated)}."
+        problem = f"These subjects have several scans: {some_of(repeated)}."
         remedy = "All are used, and a subject's scans share a fold."
         findings.append(Finding(str(source), problem, remedy, "advice"))
     return _cohort(source, rows, findings, settings)
@@ -53,6 +54,8 @@ def _cohort(
     source: Path, rows: list[Row], findings: list[Finding], settings: DataSettings
 ) -> Cohort:
     of_rows = [finding for row in rows for finding in row.findings]
+    around = {folder for row in rows if row.file for folder in row.file.absolute().parents}
+    around.add(source if source.is_dir() else source.parent)
     return Cohort(
         scans=tuple(
             CohortScan(r.subject, r.path, r.file, r.diagnosis, r.site or None, r.fold or None)
@@ -60,7 +63,7 @@ def _cohort(
             if r.file and not r.findings
         ),
         findings=(*(as_dropped(of_rows) if settings.drop_refused else of_rows), *findings),
-        simulated=((source if source.is_dir() else source.parent) / SIMULATED_MARKER).exists(),
+        simulated=any((folder / SIMULATED_MARKER).exists() for folder in around),
         refused=tuple(row for row in rows if row.findings),
     )
 

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from data_tools.cohort.labels import folded
+from data_tools.cohort.labels import folded, person
 from data_tools.cohort.listing import some_of
 from data_tools.cohort.matching import IdFinder
 from data_tools.findings import Finding
@@ -19,17 +19,17 @@ def _file_name(case: Case) -> str:
 
 def name_members(labelled: list[Case], unlabelled: list[Case], where: str) -> list[Finding]:
     """Give each unlabelled scan the ID of the member whose it may be; the rest keep their own."""
-    by_id = {folded(case.scan.subject): case.scan.subject for case in labelled}
+    by_id = {person(case.scan.subject): case.scan.subject for case in labelled}
     by_voxels = {voxels_of(case): case.scan.subject for case in labelled if voxels_of(case)}
     # A name that several members' files have, such as pet.nii, is nobody's.
     uses = Counter(map(_file_name, labelled))
     by_name = {_file_name(c): c.scan.subject for c in labelled if uses[_file_name(c)] == 1}
-    finder = IdFinder(by_id.values())
+    finder = IdFinder(case.scan.subject for case in labelled)
     owners: dict[str, str] = {}
     for case in unlabelled:
         in_path = finder.in_path(Path(case.scan.path.replace("\\", "/")))
         if member := (
-            by_id.get(folded(case.scan.subject))
+            by_id.get(person(case.scan.subject))
             or by_voxels.get(voxels_of(case))
             or by_name.get(_file_name(case))
             or min(in_path, default=None)

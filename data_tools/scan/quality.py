@@ -29,7 +29,8 @@ EXPECTED: dict[str, tuple[float | None, float | None]] = {
 }
 """The least and the most of each score in a scan that passes without a word."""
 
-_GIVE_FDG = "Give the FDG-PET scan, or use `--config generic` for other data."
+_OTHER_DATA = "A cohort of other data is prepared with `--config generic`."
+_GIVE_FDG = f"Give the FDG-PET scan. {_OTHER_DATA}"
 _LOOK = "Look at the scan beside the template."
 
 
@@ -55,7 +56,7 @@ def check_could_be_a_head(scan: Volume, where: str) -> list[Finding]:
         problem, remedy = f"It is constant: every voxel is {highest:g}.", "Export it again."
     elif (view_mm < _SMALLEST_VIEW_MM).any():
         problem = f"{view} is too small to cover a brain."
-        remedy = "Give the whole volume, or correct the voxel size in its header."
+        remedy = f"Give the whole volume, or correct the voxel size in its header. {_OTHER_DATA}"
     elif (view_mm > _LARGEST_VIEW_MM).any():
         problem, remedy = f"{view} is larger than any scanner's.", "Correct its voxel size."
     else:

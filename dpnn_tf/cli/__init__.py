@@ -39,6 +39,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except RefusalError as error:
         show_findings(error.findings)
         sys.exit(1)
+    except SystemExit as ended:
+        if ended.code == 130:
+            tell("Stopped. The same command goes on from the last saved step.")
+        raise
     except OSError as error:
         tell(f"Error: {error.filename or 'writing or reading'}: {error.strerror or error}.")
         tell("Check the path, your rights to it and the free disk space, then run this again.")

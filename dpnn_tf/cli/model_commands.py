@@ -69,6 +69,8 @@ def predict(
 
 def _make_way(out: Path) -> None:
     """Only an earlier table of predictions may be replaced, never the cohort's sheet or a scan."""
+    if out.suffix.lower().startswith(".xls"):
+        raise BadParameter("the table is CSV, so name it .csv", param_hint="--out")
     out.parent.mkdir(parents=True, exist_ok=True)
     if out.exists():
         with out.open("rb") as file:

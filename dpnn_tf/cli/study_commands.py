@@ -51,9 +51,13 @@ def compare(
     from dpnn_tf import api
     from dpnn_tf.recipes import METHODS
 
-    names = [name.strip() for name in methods.split(",")] if methods else METHODS
     studies = api.compare(
-        data, out, methods=names, config=config, overrides=overrides or (), progress=Screen()
+        data,
+        out,
+        methods=methods or METHODS,
+        config=config,
+        overrides=overrides or (),
+        progress=Screen(),
     )
     show_comparison(out, studies)
 

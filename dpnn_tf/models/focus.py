@@ -45,22 +45,27 @@ class Focus(AdaptiveLayer):
         means = np.stack([samples[labels == group].mean(axis=0) for group in groups])
         residuals = samples - means[group_of]
         labelled = labels != UNLABELLED
-        removed, _ = self._whitening(residuals)
+        removed, _ = self._whitening(residuals, least_floor=0)
         rows = samples[labelled] - samples[labelled].mean(axis=0)
         f_statistic = _anova(rows - rows @ removed.T @ removed, labels[labelled])
         emphasis = np.sqrt(1 + self.strength * np.maximum(f_statistic - 1, 0), dtype=np.float32)
-        removed, floor = self._whitening(residuals * emphasis)
+        # Where the classes lie far apart, their distance and not the noise sets the scale. Logits
+        # would otherwise be huge, and differ too much between splits to share a temperature.
+        separation = (means[groups != UNLABELLED] * emphasis).var(axis=0).sum()
+        removed, floor = self._whitening(residuals * emphasis, least_floor=separation / 100)
         self.mean.assign(means[groups != UNLABELLED].mean(axis=0))
         self.emphasis.assign(emphasis * self.GAIN / np.sqrt(floor))
         self.removed.assign(removed)
 
-    def _whitening(self, residuals: np.ndarray) -> tuple[np.ndarray, float]:
+    def _whitening(self, residuals: np.ndarray, least_floor: float) -> tuple[np.ndarray, float]:
         """``R`` and the floor, such that ``I - R'R`` is ``(covariance / floor + I) ** -0.5``."""
         _, singular, components = randomized_svd(
             residuals, self.COMPONENTS, n_iter=2, random_state=0
         )
         variance = singular**2 / len(residuals)
-        floor = max(variance[: self.FLOOR_COMPONENT + 1][-1], 1e-3 * variance[0], 1e-8)
+        # The last components of a handful of scans have no variance.
+        component = min(self.FLOOR_COMPONENT, len(variance) // 4)
+        floor = max(variance[component], 1e-3 * variance[0], least_floor, 1e-8)
         lost = (1 - np.sqrt(floor / (variance + floor))) * self.whiten
         removed = np.zeros(self.removed.shape, np.float32)
         removed[: len(lost)] = np.sqrt(lost)[:, None] * components

@@ -31,6 +31,7 @@ def fit_folds(
         for fold in folds:
             file = folder / FOLDS_FOLDER / f"{fold.name}.npz"
             if file.exists():
+                progress.say(f"Resuming: {fold.name} is already done.")
                 result = FoldResult.load(file)
             else:
                 started = time.monotonic()
@@ -58,12 +59,14 @@ def out_of_fold_predictions(
         threshold = confidence_threshold(inner, result.inner_labels, target_error)
         tested = softmax(result.test_logits.astype(float) / temperature, axis=1)
         for scan, probabilities in zip(fold.test, tested, strict=True):
+            sure = probabilities.max() >= threshold
             rows[scan] = {
                 **scan.model_dump(include={"subject", "path", "diagnosis", "site"}),
                 "fold": fold.label,
                 "predicted": classes[np.argmax(probabilities)],
                 **dict(zip(probability_columns(classes), probabilities, strict=True)),
-                "status": "ok" if probabilities.max() >= threshold else "indeterminate",
+                "status": "ok" if sure else "indeterminate",
+                "message": "" if sure else f"Below this fold's threshold of {threshold:.3f}.",
             }
     return predictions_table([rows[scan] for scan in data.index.labelled], classes)
 

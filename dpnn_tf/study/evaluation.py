@@ -8,7 +8,7 @@ import numpy as np
 
 from data_tools import output
 from data_tools.cohort import Cohort
-from data_tools.cohort.labels import folded
+from data_tools.cohort.labels import folded, person
 from data_tools.cohort.listing import some_of
 from data_tools.findings import Finding, RefusalError, refusal, stop_on_errors
 from data_tools.progress import Progress
@@ -93,8 +93,8 @@ def _match_classes(cohort: Cohort, classes: Sequence[str]) -> list[int]:
 
 
 def _stop_on_shared_ids(cohort: Cohort, training: StudyRecord) -> None:
-    trained = set(map(folded, training.subjects))
-    if shared := sorted({s.subject for s in cohort.scans if folded(s.subject) in trained}):
+    trained = set(map(person, training.subjects))
+    if shared := sorted({s.subject for s in cohort.scans if person(s.subject) in trained}):
         raise refusal(
             "the cohort",
             f"It overlaps the training data in {len(shared)} subject IDs: {some_of(shared)}.",

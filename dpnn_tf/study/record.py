@@ -10,7 +10,7 @@ from data_tools.output import write_text
 from data_tools.prepared import Index
 from data_tools.schema import Stored
 from data_tools.settings import Intensity, Modality
-from dpnn_tf.config import CONFIG_FILE, Config, flatten, load_config
+from dpnn_tf.config import CONFIG_FILE, Config, differences, load_config
 from dpnn_tf.study.maps import MAPS_FILE
 from dpnn_tf.study.metrics import METRICS_FILE
 from dpnn_tf.study.predictions import PREDICTIONS_FILE
@@ -68,14 +68,13 @@ def begin_or_resume(folder: Path, record: StudyRecord, config: Config) -> None:
         write_text(folder / CONFIG_FILE, config.to_yaml())
         record.write(folder / RECORD_FILE)
         return
-    remedy = "Choose another --out, or delete this folder to start again."
+    remedy = "For a new run, choose another --out."
     earlier = StudyRecord.read(folder / RECORD_FILE)
     if earlier.data_sha256 != record.data_sha256:
         raise refusal(folder, "This folder holds a run on other scans or labels.", remedy)
-    then, now = (flatten(c.model_dump()) for c in (load_config(folder / CONFIG_FILE), config))
-    if changed := [f"{key}={then.get(key)}" for key in now if then.get(key) != now[key]]:
+    if changed := differences(load_config(folder / CONFIG_FILE), config):
         problem = f"This folder holds a run with another config: {', '.join(changed)}."
-        raise refusal(folder, problem, remedy)
+        raise refusal(folder, problem, f"To resume it, give those again. {remedy}")
 
 
 def training_record(model: Path) -> StudyRecord | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from data_tools.cohort.labels import person
 from data_tools.findings import Finding, refusal, stop_on_errors
 from data_tools.prepared import Index, ScanEntry
 from dpnn_tf.config import StudySettings
@@ -43,8 +44,7 @@ def class_indices(scans: Sequence[ScanEntry], classes: Sequence[str]) -> np.ndar
 
 def pretraining_pool(index: Index) -> Scans:
     """The unlabelled scans of people outside the cohort, so none is any fold's test subject."""
-    cohort = {scan.subject for scan in index.labelled}
-    return tuple(scan for scan in index.unlabelled if scan.subject not in cohort)
+    return _without(index.unlabelled, index.labelled)
 
 
 def make_folds(index: Index, settings: StudySettings) -> list[Fold]:
@@ -95,16 +95,17 @@ def _test_sets(scans: Scans, settings: StudySettings, rng: np.random.Generator) 
 
 def _deal(scans: Scans, parts: int, rng: np.random.Generator) -> list[Scans]:
     """Shuffle the subjects, sort them by class and deal them out like cards."""
-    diagnosis = {scan.subject: scan.diagnosis or "" for scan in scans}
-    names = sorted(diagnosis)
+    by_id = sorted(scans, key=lambda scan: scan.subject)
+    diagnosis = {person(scan.subject): scan.diagnosis or "" for scan in by_id}
+    names = list(diagnosis)
     order = sorted((names[at] for at in rng.permutation(len(names))), key=diagnosis.__getitem__)
     hands = [set(order[start::parts]) for start in range(min(parts, len(order)))]
-    return [tuple(scan for scan in scans if scan.subject in hand) for hand in hands]
+    return [tuple(scan for scan in scans if person(scan.subject) in hand) for hand in hands]
 
 
 def _without(scans: Scans, held_out: Scans) -> Scans:
-    subjects = {scan.subject for scan in held_out}
-    return tuple(scan for scan in scans if scan.subject not in subjects)
+    people = {person(scan.subject) for scan in held_out}
+    return tuple(scan for scan in scans if person(scan.subject) not in people)
 
 
 def _missing_classes(label: str, training: Scans, classes: Sequence[str]) -> list[Finding]:

@@ -3,7 +3,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from data_tools.cohort import read_cohort
 from data_tools.grid import MNI_GRID
+from data_tools.settings import DataSettings
 from data_tools.simulator import Scanner, Simulator, simulate
 from data_tools.simulator.anatomy import REGIONS, anatomy_on
 
@@ -58,3 +60,9 @@ def test_a_seed_gives_one_cohort_whatever_the_size_of_the_pool(tmp_path):
 
     np.testing.assert_array_equal(first_scan("a", 1, 2), first_scan("a", 1, 0))
     assert not np.array_equal(first_scan("a", 1, 0), first_scan("b", 2, 0))
+
+
+def test_scans_stay_marked_as_simulated_under_a_sheet_kept_elsewhere(tmp_path):
+    simulate(tmp_path / "made", {"PD": 1}, voxel_mm=6)
+    (tmp_path / "mine.csv").write_text("subject,path,diagnosis\n1,made/scans/sim0-0001.nii.gz,PD")
+    assert read_cohort(tmp_path / "mine.csv", DataSettings()).simulated

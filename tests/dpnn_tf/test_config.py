@@ -84,6 +84,16 @@ def test_the_data_section_cannot_be_changed_later(data, recipe):
         config_for(data, recipe, ["data.voxel_mm=2"])
 
 
+def test_overrides_may_be_a_list_one_string_or_a_mapping():
+    forms = (["study.seed=3"], "study.seed=3", {"study.seed": 3}, {"study": {"seed": 3}})
+    assert [load_config("paper", form).study.seed for form in forms] == [3] * 4
+
+
+def test_a_misspelt_method_is_shown_the_baselines_too(data):
+    with pytest.raises(RefusalError, match=r"--methods ssm_pca: .* tensor-svm, ssm-pca"):
+        method_configs(data, "default, ssm_pca", None, [])
+
+
 def test_compared_methods_share_their_folds(data):
     (data / "mine.yaml").write_text("study: {seed: 9}")
     configs = method_configs(data, ["default", "ssm-pca", str(data / "mine.yaml")], None, [])

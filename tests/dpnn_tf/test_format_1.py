@@ -36,9 +36,9 @@ def test_prepared_data_opens(stored):
 
 def test_a_run_opens_and_predicts(stored):
     study = Study.open(stored / "run")
-    assert (study.metrics.accuracy, round(study.predictions["p_left"][0], 3)) == (1, 0.887)
+    assert (study.metrics.accuracy, round(study.predictions["p_left"][0], 3)) == (1, 0.939)
     assert "100.0" in redraw(stored / "run", anonymous=False).read_text(encoding="utf-8")
-    assert probability_of_left(stored) == pytest.approx(0.91627, abs=1e-5)
+    assert probability_of_left(stored) == pytest.approx(0.94868, abs=1e-5)
 
 
 def test_a_run_that_was_stopped_after_its_folds_is_finished(stored):
@@ -46,7 +46,7 @@ def test_a_run_that_was_stopped_after_its_folds_is_finished(stored):
     (stored / "run" / "metrics.json").unlink()
     shutil.rmtree(stored / "run" / "model")
     pd.testing.assert_frame_equal(api.train(stored / "data", stored / "run").predictions, before)
-    assert probability_of_left(stored) == pytest.approx(0.91627, abs=1e-5)
+    assert probability_of_left(stored) == pytest.approx(0.94868, abs=1e-5)
 
 
 @pytest.mark.parametrize("name", ["data/index.json", "run/study.json"])

@@ -9,6 +9,7 @@ from data_tools.settings import DataSettings
 
 HEADER = "subject,path,diagnosis\n"
 CLEAN = HEADER + "007,scans/007.nii,PD\n07,scans/07.nii,MSA\nNA,scans/NA.nii,PD\n"
+LOOKALIKES = "Some IDs differ only in leading zeros: 007 and 7."
 EXPECTED = [("007", "007.nii", "PD"), ("07", "07.nii", "MSA"), ("NA", "NA.nii", "PD")]
 
 
@@ -27,7 +28,8 @@ def read(folder, content, **settings):
 
 
 def summary(cohort):
-    assert cohort.findings == ()
+    (advice,) = cohort.findings
+    assert (advice.severity, advice.problem) == ("advice", LOOKALIKES)
     return [(scan.subject, scan.file.name, scan.diagnosis) for scan in cohort.scans]
 
 
@@ -101,7 +103,7 @@ def test_what_is_ambiguous_or_wrong_is_named(folder, content, cause):
 
 
 def test_a_scan_without_a_row_is_named(folder):
-    (finding,) = read(folder, CLEAN.rpartition("NA,")[0]).findings
+    finding, _lookalikes = read(folder, CLEAN.rpartition("NA,")[0]).findings
     assert "NA.nii" in finding.problem
 
 

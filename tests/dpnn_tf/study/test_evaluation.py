@@ -38,10 +38,8 @@ def test_refused_scans_are_counted_and_results_are_given_by_site(run, outside, t
 
 def test_a_training_subjects_id_stops_it_unless_it_is_a_coincidence(run, outside, tmp_path):
     sheet, rows = outside
-    rows.replace({"subject": {"sim8-0002": "SIM3-0007"}}).to_csv(sheet, index=False)
-    with pytest.raises(
-        RefusalError, match="overlaps the training data in 1 subject IDs: SIM3-0007"
-    ):
+    rows.replace({"subject": {"sim8-0002": "SIM3-7"}}).to_csv(sheet, index=False)
+    with pytest.raises(RefusalError, match="overlaps the training data in 1 subject IDs: SIM3-7"):
         api.evaluate(run / "model" / "1", sheet, tmp_path / "out")
     assert api.evaluate(run, sheet, tmp_path / "out", ids_coincide=True).metrics.scans == 6
 

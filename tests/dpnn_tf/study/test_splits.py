@@ -94,3 +94,10 @@ def test_folds_that_cannot_be_trained_are_refused(site_of, message):
     labelled = [scan(str(n), "ab"[n % 2], site=site_of(n)) for n in range(12)]
     with pytest.raises(RefusalError, match=message):
         make_folds(index_of(labelled), StudySettings(split="site"))
+
+
+def test_an_id_that_lost_its_zeros_stays_with_its_twin():
+    labelled = [scan(f"{n:{width}}", "ab"[n % 2]) for n in range(20) for width in ("03", "")]
+    for fold in make_folds(index_of(labelled, [scan("07")]), StudySettings()):
+        assert not set(map(int, subjects(fold.test))) & set(map(int, subjects(fold.training)))
+        assert "07" not in subjects(fold.pretraining.training)
