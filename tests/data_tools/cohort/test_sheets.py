@@ -9,7 +9,7 @@ from data_tools.settings import DataSettings
 
 HEADER = "subject,path,diagnosis\n"
 CLEAN = HEADER + "007,scans/007.nii,PD\n07,scans/07.nii,MSA\nNA,scans/NA.nii,PD\n"
-LOOKALIKES = "Some IDs differ only in leading zeros: 007 and 7."
+LOOKALIKES = "Some IDs differ only in leading zeros: 007 and 07."
 EXPECTED = [("007", "007.nii", "PD"), ("07", "07.nii", "MSA"), ("NA", "NA.nii", "PD")]
 
 
