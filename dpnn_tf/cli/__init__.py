@@ -44,6 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             tell("Stopped. The same command goes on from the last saved step.")
         raise
     except OSError as error:
-        tell(f"Error: {error.filename or 'writing or reading'}: {error.strerror or error}.")
+        where = f"{error.filename}: " if error.filename else ""
+        tell(f"Error: {where}{error.strerror or error}.")
         tell("Check the path, your rights to it and the free disk space, then run this again.")
         sys.exit(1)

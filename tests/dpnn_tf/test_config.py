@@ -55,6 +55,7 @@ def test_a_mistake_is_named(override, message):
     [
         ("study: {seed: 1}\nstudy: {folds: 3}", "study is given twice"),
         ("- paper", "not a config"),
+        ("", "empty"),
         ("extends: mine.yaml", "extends itself"),
         ("extends: papr", "neither a config file nor a built-in recipe"),
     ],
