@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.poses import in_scanner, random_pose, write_dicom
 from data_tools.simulator import PAPER_COUNTS, Simulator
-from serving.predictor import load_predictor
+from dpnn_tf.api import load_model
 
 
 def main() -> None:
@@ -22,7 +22,7 @@ def main() -> None:
     parser.add_argument("--scans", type=int, default=100)
     parser.add_argument("--seed", type=int, default=2024)
     options = parser.parse_args()
-    predictor, simulator = load_predictor(options.model), Simulator()
+    predictor, simulator = load_model(options.model).predictor, Simulator()
     rng = np.random.default_rng(options.seed)
     shares = np.array(list(PAPER_COUNTS.values())) / sum(PAPER_COUNTS.values())
     routes = ("NIfTI", "DICOM")

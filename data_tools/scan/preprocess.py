@@ -8,6 +8,7 @@ import numpy as np
 from data_tools.findings import Finding, RefusalError, stop_on_errors
 from data_tools.parallel import one_blas_thread, ordered_map
 from data_tools.scan import quality
+from data_tools.scan.cut_base import mend_cut_base
 from data_tools.scan.intensity import scale_intensity
 from data_tools.scan.placement import REACH_MM, place
 from data_tools.scan.reading import Scan, name_of, read_volume
@@ -50,6 +51,7 @@ def examine(
             source = source.moved(np.linalg.inv(placement.fit.mni_to_scan))
         # Linear interpolation would leave registered scans more blurred than the others.
         volume = resample(source, grid, reach_mm=REACH_MM, order=3)
+        volume = mend_cut_base(volume, grid.voxel_mm) if registered else volume
     else:
         return None
     volume = scale_intensity(np.ascontiguousarray(volume), settings.intensity)
