@@ -152,7 +152,9 @@ def _inherit(source: str | Path, seen: tuple[Path, ...]) -> dict[str, Any]:
         raise refusal(path, "This config extends itself.", "Correct its `extends` key.")
     keys = _parse_yaml(path.read_bytes(), path)
     if not isinstance(keys, dict):
-        raise refusal(path, "This is empty, or not a config.", "Write sections with `key: value` lines.")
+        raise refusal(
+            path, "This is empty, or not a config.", "Write sections with `key: value` lines."
+        )
     keys = {"name": path.stem} | keys
     if (parent := keys.pop("extends", "default")) is None:
         return keys
