@@ -39,8 +39,10 @@ class Fit:
 
     @property
     def is_head_sized(self) -> bool:
-        stretches = np.linalg.svd(self.mni_to_scan[:3, :3], compute_uv=False)
-        return bool(stretches.min() > 0.6 and stretches.max() < 1.35)
+        """A search can collapse and come out mirrored. That fits as well, and must not count."""
+        linear = self.mni_to_scan[:3, :3]
+        stretches = np.linalg.svd(linear, compute_uv=False)
+        return bool(np.linalg.det(linear) > 0 and stretches.min() > 0.6 and stretches.max() < 1.35)
 
     @property
     def turn_degrees(self) -> float:

@@ -72,7 +72,7 @@ def test_what_is_on_the_patients_left_is_under_the_l(tmp_path, visit):
     sagittal, coronal, axial = page.locator(".marks > span").all()
     for panel, sides, spot_is_left in ((sagittal, "PA", 0), (coronal, "LR", 1), (axial, "LR", 1)):
         assert panel.text_content() == sides
-        across, down = centre(pixels(panel).min(axis=2) > 240)
+        across, down = centre(pixels(panel)[2:-2, 2:-2].min(axis=2) > 240)
         assert ((across < 0.5), down < 0.5) == (spot_is_left, True)
 
 

@@ -75,6 +75,8 @@ def saved_study(folder, method="paper", classes=("a", "b"), scans=24, maps=1, **
 def as_shown(values, name):
     if values[name] is None:
         return "undefined"
+    if values["intervals"][name] is None:
+        return f"{100 * values[name]:.1f}"
     low, high = values["intervals"][name]
     return f"{100 * values[name]:.1f} ({100 * low:.1f}\N{EN DASH}{100 * high:.1f})"
 
