@@ -6,6 +6,7 @@ decoded scans in memory after a first epoch, which is not timed. PyTorch joins i
 
 import importlib.util
 import json
+import os
 import resource
 import statistics
 import subprocess
@@ -120,9 +121,16 @@ def pytorch(folder, on_epoch, layout):
         on_epoch()
 
 
+def keras_fit_without_onednn(*arguments):
+    """What an untouched environment is on a CPU without VNNI. This is not the main comparison."""
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+    keras_fit(*arguments)
+
+
 CONTENDERS = {
     "dpnn-tf": ours,
     "Keras fit": keras_fit,
+    "Keras fit, oneDNN off": keras_fit_without_onednn,
     "PyTorch, channels last": lambda *arguments: pytorch(*arguments, "channels_last"),
     "PyTorch, channels first": lambda *arguments: pytorch(*arguments, "contiguous_format"),
 }
