@@ -100,8 +100,6 @@ def _plain_copy(chain: "keras.Model", features: "keras.KerasTensor") -> "keras.K
             copy = type(layer).from_config(layer.get_config() | {"name": None})
         features = copy(features)
         copy.set_weights(layer.get_weights())
-        if getattr(layer, "rectify", False):
-            features = keras.layers.ReLU()(features)
     return features
 
 

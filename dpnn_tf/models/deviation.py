@@ -24,8 +24,8 @@ def compression(shape: tuple[int, ...], settings: NetworkSettings) -> keras.Mode
     """Each pixel of each map, in [0, 1], is a function of one left-right line of voxels."""
     slices = keras.Input(shape)
     features = conv_block(slices, settings.width, 1, "compress1")
-    features = conv_block(features, settings.maps, 1, "compress2", rectify=False)
-    return keras.Model(slices, layers.Activation("sigmoid")(features), name="compression")
+    features = conv_block(features, settings.maps, 1, "compress2", activation="sigmoid")
+    return keras.Model(slices, features, name="compression")
 
 
 def classification(shape: tuple[int, ...], settings: NetworkSettings, classes: int) -> keras.Model:

@@ -6,7 +6,6 @@ import keras
 import numpy as np
 from keras import layers
 
-from dpnn_tf.models.batch_norm import BatchNorm
 from dpnn_tf.models.focus import Focus
 from dpnn_tf.models.network import Network, Weights
 
@@ -36,18 +35,18 @@ def build_ensemble(
 def _replay(chain: keras.Model, features: keras.KerasTensor) -> keras.KerasTensor:
     """Apply a copy of an unbranched model, each pair of adjacent linear layers folded into one.
 
-    Folding is not only for speed. Our batch norm needs XLA, which TF Serving has off, and
-    `Focus` holds principal components of the training scans, which an export must not.
+    Folding is not only for speed: `Focus` holds principal components of the training scans, which
+    an export must not.
     """
     waiting = chain.layers[1:]
     while waiting:
         layer = waiting.pop(0)
         config, weights = layer.get_config() | {"name": None}, layer.get_weights()
-        if waiting and isinstance(norm := waiting[0], BatchNorm):
-            waiting.pop(0)
-            scale, shift = norm.scale_and_shift(norm.moving_mean, norm.moving_variance)
-            config |= {"use_bias": True, "activation": "relu" if norm.rectify else None}
-            weights = [weights[0] * np.asarray(scale), np.asarray(shift)]
+        if waiting and isinstance(norm := waiting[0], layers.BatchNormalization):
+            gamma, beta, mean, variance = waiting.pop(0).get_weights()
+            scale = gamma / np.sqrt(variance + norm.epsilon)
+            config |= {"use_bias": True}
+            weights = [weights[0] * scale, beta - mean * scale]
         elif isinstance(focus := layer, Focus):
             layer = waiting.pop(0)
             config = layer.get_config() | {"name": None}

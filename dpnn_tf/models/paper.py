@@ -3,15 +3,17 @@
 import keras
 from keras import layers
 
-from dpnn_tf.models.batch_norm import BatchNorm
+MOMENTUM = 0.9
+"""Of batch norm. Keras' 0.99 lags for many epochs of 20 steps, which misleads early stopping."""
 
 
 def conv_block(
-    inputs: keras.KerasTensor, filters: int, size: int, name: str, rectify: bool = True
+    inputs: keras.KerasTensor, filters: int, size: int, name: str, activation: str = "relu"
 ) -> keras.KerasTensor:
-    """Convolution, batch norm and ReLU. Batch norm would cancel a bias, so there is none."""
+    """Convolution, batch norm and activation. Batch norm would cancel a bias, so there is none."""
     conv = layers.Conv2D(filters, size, padding="same", use_bias=False, name=f"{name}_conv")
-    return BatchNorm(rectify, name=f"{name}_norm")(conv(inputs))
+    norm = layers.BatchNormalization(momentum=MOMENTUM, synchronized=True, name=f"{name}_norm")
+    return layers.Activation(activation)(norm(conv(inputs)))
 
 
 def front_end(shape: tuple[int, ...]) -> keras.Model:
@@ -25,8 +27,8 @@ def compression(shape: tuple[int, ...]) -> keras.Model:
     slices = features = keras.Input(shape)
     for block in range(1, 5):
         features = conv_block(features, max(shape[-1] >> block, 1), 3, f"compress{block}")
-    features = conv_block(features, 1, 3, "compress5", rectify=False)
-    return keras.Model(slices, layers.Activation("sigmoid")(features), name="compression")
+    features = conv_block(features, 1, 3, "compress5", activation="sigmoid")
+    return keras.Model(slices, features, name="compression")
 
 
 def classification(shape: tuple[int, ...], classes: int) -> keras.Model:

@@ -7,7 +7,6 @@ from data_tools.grid import MNI_GRID, Grid
 from data_tools.settings import Preprocessing
 from dpnn_tf.config import NetworkSettings
 from dpnn_tf.models.adaptive import adapt, is_adaptive
-from dpnn_tf.models.batch_norm import BatchNorm
 from dpnn_tf.models.ensemble import build_ensemble
 from dpnn_tf.models.focus import Focus
 from dpnn_tf.models.network import build_network
@@ -61,4 +60,6 @@ def test_the_folded_ensemble_is_the_mean_of_its_calibrated_members(kind):
     projection = (outputs[0]["projection"] + outputs[1]["projection"]) / 2
     np.testing.assert_allclose(softmax(answer["logits"], 1), softmax(logits, 1), atol=1e-5)
     np.testing.assert_allclose(answer["projection"], projection, atol=1e-5)
-    assert not any(isinstance(layer, BatchNorm | Focus) for layer in ensemble.layers)
+    assert not any(
+        isinstance(layer, keras.layers.BatchNormalization | Focus) for layer in ensemble.layers
+    )

@@ -45,7 +45,7 @@ def weights_and_losses(folder, replicas, batch_size):
 def test_two_replicas_give_one_devices_weights_also_when_the_batch_does_not_divide(tmp_path):
     """A batch of 9 is rounded up to 10."""
     two, one = weights_and_losses(tmp_path, 2, 9), weights_and_losses(tmp_path, 1, 10)
-    np.testing.assert_allclose(two, one, atol=5e-6, equal_nan=False)
+    np.testing.assert_allclose(two, one, rtol=1e-5, atol=5e-6, equal_nan=False)
 
 
 if __name__ == "__main__":

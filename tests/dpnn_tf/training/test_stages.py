@@ -6,7 +6,6 @@ import tensorflow as tf
 from data_tools.grid import Grid
 from data_tools.settings import Preprocessing
 from dpnn_tf.config import Finetuning, NetworkSettings, Pretraining
-from dpnn_tf.models.batch_norm import BatchNorm
 from dpnn_tf.models.network import build_network, draw_kernels
 from dpnn_tf.training.stages import Batch, FinetuningStage, PretrainingStage
 
@@ -55,15 +54,12 @@ def test_the_papers_weight_decay_shrinks_kernels_and_nothing_else(network):
 
 def test_the_tuned_step_is_plain_keras_fit(network):
     def plain(layer):
-        if isinstance(layer, BatchNorm):
-            norm = keras.layers.BatchNormalization(momentum=0.9)
-            return keras.Sequential(
-                [norm, keras.layers.Activation("relu" if layer.rectify else None)]
-            )
-        decay = {}
+        config = layer.get_config()
+        if isinstance(layer, keras.layers.BatchNormalization):
+            config["synchronized"] = False
         if hasattr(layer, "kernel"):
-            decay = {"kernel_regularizer": keras.regularizers.L2(0.005)}
-        return type(layer).from_config(layer.get_config() | decay)
+            config["kernel_regularizer"] = keras.regularizers.L2(0.005)
+        return type(layer).from_config(config)
 
     parts = (network.compression, network.classification)
     peer = keras.Sequential([keras.models.clone_model(p, clone_function=plain) for p in parts])
