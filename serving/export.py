@@ -43,11 +43,9 @@ def export_model(
         except tf.errors.OpError as error:
             raise OSError(error.message.partition("\n")[0]) from error
         (folder / CARD_FILE).parent.mkdir()
-        (folder / CARD_FILE).write_text(card.model_dump_json(indent=1), encoding="utf-8")
+        card.write(folder / CARD_FILE)
         (folder / WARMUP_FILE).write_bytes(_warmup_records(card, reference))
-        (folder / MANIFEST_FILE).write_text(
-            _manifest(folder).model_dump_json(indent=1), encoding="utf-8"
-        )
+        _manifest(folder).write(folder / MANIFEST_FILE)
     return draft.folder
 
 

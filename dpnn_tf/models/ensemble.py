@@ -41,17 +41,17 @@ def _replay(chain: keras.Model, features: keras.KerasTensor) -> keras.KerasTenso
     waiting = chain.layers[1:]
     while waiting:
         layer = waiting.pop(0)
-        config, weights = layer.get_config() | {"name": None}, layer.get_weights()
+        changes: dict[str, object] = {"name": None}
+        weights = layer.get_weights()
         if waiting and isinstance(norm := waiting[0], layers.BatchNormalization):
             gamma, beta, mean, variance = waiting.pop(0).get_weights()
             scale = gamma / np.sqrt(variance + norm.epsilon)
-            config |= {"use_bias": True}
+            changes |= {"use_bias": True}
             weights = [weights[0] * scale, beta - mean * scale]
         elif isinstance(focus := layer, Focus):
             layer = waiting.pop(0)
-            config = layer.get_config() | {"name": None}
             weights = focus.fold_into(*layer.get_weights())
-        copy = type(layer).from_config(config)
+        copy = type(layer).from_config(layer.get_config() | changes)
         features = copy(features)
         copy.set_weights(weights)
     return features
