@@ -42,7 +42,7 @@ def ours(folder, on_epoch):
     epochs = [f"finetuning.max_epochs={TIMED_EPOCHS + 1}", "finetuning.patience=null"]
     config = load_config("paper", epochs)
     with strategy.scope():
-        network = build_network(config.network, data.index.preprocessing, classes=3)
+        network = build_network(config.network, data.index.preprocessing, classes=3, tiled=True)
     examples = Examples(data, network.front_end)
 
     def load(scans):

@@ -51,11 +51,18 @@ def draw_kernels(part: keras.Model, rng: np.random.Generator) -> None:
             layer.kernel.assign(xavier(layer.kernel.shape))
 
 
-def build_network(settings: NetworkSettings, preprocessing: Preprocessing, classes: int) -> Network:
+def build_network(
+    settings: NetworkSettings, preprocessing: Preprocessing, classes: int, *, tiled: bool = False
+) -> Network:
+    """``tiled`` gives the same function of the same weights, in the form that a CPU trains fastest.
+
+    It is not for GPUs, whose matrix products round to 10 bits, and so not for exports either.
+    """
     shape = preprocessing.grid.shape
     if settings.kind == "paper":
-        front_end = paper.front_end(shape)
-        compress, classify = paper.compression, paper.classification
+        front_end = paper.front_end(shape, tiled)
+        compress = partial(paper.compression, tiles_of=shape[1:] if tiled else None)
+        classify = paper.classification
     elif settings.kind == "deviation":
         front_end = deviation.front_end(shape, settings, brain=preprocessing.modality == "fdg")
         compress = partial(deviation.compression, settings=settings)

@@ -3,6 +3,9 @@
 import keras
 from keras import layers
 
+from dpnn_tf.models.batch_norm import BatchNorm
+from dpnn_tf.models.winograd import TiledConv2D, Tiles
+
 MOMENTUM = 0.9
 """Of batch norm. Keras' 0.99 lags for many epochs of 20 steps, which misleads early stopping."""
 
@@ -12,21 +15,36 @@ def conv_block(
 ) -> keras.KerasTensor:
     """Convolution, batch norm and activation. Batch norm would cancel a bias, so there is none."""
     conv = layers.Conv2D(filters, size, padding="same", use_bias=False, name=f"{name}_conv")
-    norm = layers.BatchNormalization(momentum=MOMENTUM, synchronized=True, name=f"{name}_norm")
-    return layers.Activation(activation)(norm(conv(inputs)))
+    return _activate(conv(inputs), name, activation)
 
 
-def front_end(shape: tuple[int, ...]) -> keras.Model:
-    """``[x, y, z]`` to ``[y, z, x]``."""
+def _activate(convolved: keras.KerasTensor, name: str, activation: str) -> keras.KerasTensor:
+    return layers.Activation(activation)(
+        BatchNorm(momentum=MOMENTUM, name=f"{name}_norm")(convolved)
+    )
+
+
+def front_end(shape: tuple[int, ...], tiled: bool) -> keras.Model:
+    """``[x, y, z]`` to ``[y, z, x]``, or to the `Tiles` of that."""
     volume = keras.Input(shape)
-    return keras.Model(volume, layers.Permute((2, 3, 1))(volume), name="front_end")
+    slices = layers.Permute((2, 3, 1))(volume)
+    return keras.Model(volume, Tiles()(slices) if tiled else slices, name="front_end")
 
 
-def compression(shape: tuple[int, ...]) -> keras.Model:
-    """``[y, z, D]`` to one map in [0, 1], through D/2, D/4, D/8 and D/16 channels."""
-    slices = features = keras.Input(shape)
-    for block in range(1, 5):
-        features = conv_block(features, max(shape[-1] >> block, 1), 3, f"compress{block}")
+def compression(shape: tuple[int, ...], tiles_of: tuple[int, ...] | None) -> keras.Model:
+    """``[y, z, D]`` to one map in [0, 1], through D/2, D/4, D/8 and D/16 channels.
+
+    With ``tiles_of``, the input is the `Tiles` of images of that size.
+    """
+    slices = keras.Input(shape)
+    first, *widths = (max(shape[-1] >> block, 1) for block in range(1, 5))
+    if tiles_of:
+        conv = TiledConv2D(first, tiles_of, name="compress1_conv")
+        features = _activate(conv(slices), "compress1", "relu")
+    else:
+        features = conv_block(slices, first, 3, "compress1")
+    for block, filters in enumerate(widths, start=2):
+        features = conv_block(features, filters, 3, f"compress{block}")
     features = conv_block(features, 1, 3, "compress5", activation="sigmoid")
     return keras.Model(slices, features, name="compression")
 

@@ -58,13 +58,15 @@ def run_study(data: PreparedData, config: Config, out: Path, progress: Progress)
         # To the ensemble every scan is a training scan, so all of them may set its threshold.
         min_confidence = confidence_threshold(*as_arrays(table, classes), target_error)
         if trainer and config.network.kind != "resnet3d" and not (out / "model" / "1").exists():
+            from dpnn_tf.models.network import build_network
             from dpnn_tf.study.finishing import export_ensemble, held_out_maps
 
+            network = build_network(config.network, data.index.preprocessing, len(classes))
             members = list(zip(folds, results, strict=True))
-            maps = held_out_maps(data, trainer.network, members, table, progress)
+            maps = held_out_maps(data, network, members, table, progress)
             maps.save(out)
             export_ensemble(
-                data, config, trainer.network, results, metrics, maps, min_confidence, out / "model"
+                data, config, network, results, metrics, maps, min_confidence, out / "model"
             )
         seconds = sum(result.seconds for result in results) + time.monotonic() - started
         record = record.model_copy(update={"seconds": seconds, "min_confidence": min_confidence})

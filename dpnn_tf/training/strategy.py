@@ -18,9 +18,12 @@ def default_strategy() -> tf.distribute.Strategy:
     return tf.distribute.MirroredStrategy()
 
 
+def device_type(strategy: tf.distribute.Strategy) -> str:
+    return tf.DeviceSpec.from_string(strategy.extended.worker_devices[0]).device_type
+
+
 def describe(strategy: tf.distribute.Strategy) -> str:
-    device = tf.DeviceSpec.from_string(strategy.extended.worker_devices[0]).device_type
-    replicas = strategy.num_replicas_in_sync
+    device, replicas = device_type(strategy), strategy.num_replicas_in_sync
     return f"the {device}" if replicas == 1 else f"{replicas} {device}s"
 
 

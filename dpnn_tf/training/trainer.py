@@ -21,7 +21,7 @@ from dpnn_tf.training import loop
 from dpnn_tf.training.checkpoints import Checkpoint
 from dpnn_tf.training.examples import Examples, chunks
 from dpnn_tf.training.stages import Batch, FinetuningStage, PretrainingStage, Stage
-from dpnn_tf.training.strategy import explained
+from dpnn_tf.training.strategy import device_type, explained
 from dpnn_tf.training.targets import Targets
 from dpnn_tf.training.tensorboard import Pictures, epoch_logger
 
@@ -44,9 +44,11 @@ class Trainer:
     ) -> None:
         self._data, self._config, self._folder, self._progress = data, config, folder, progress
         self._writes = strategy.extended.should_checkpoint
-        index = data.index
+        index, on_cpu = data.index, device_type(strategy) == "CPU"
         with strategy.scope():
-            self.network = build_network(config.network, index.preprocessing, len(index.classes))
+            self.network = build_network(
+                config.network, index.preprocessing, len(index.classes), tiled=on_cpu
+            )
         _check_window(self.network.compression.output_shape[1:3], config)
         self._untrained = self.network.get_weights()
         self._examples = Examples(data, self.network.front_end)

@@ -25,14 +25,14 @@ def train_on_logical_cpus(file, replicas, batch_size):
     rng = np.random.default_rng(0)
     strategy = tf.distribute.MirroredStrategy([f"CPU:{n}" for n in range(replicas)])
     with strategy.scope():
-        network = build_network(NetworkSettings(kind="paper"), preprocessing, classes=3)
+        network = build_network(NetworkSettings(kind="paper"), preprocessing, 3, tiled=True)
     for part in network.parts:
         draw_kernels(part, rng)
     stage = FinetuningStage(strategy, network, Finetuning(batch_size=batch_size, weight_decay=0.1))
     for _ in range(3):
-        slices = tf.constant(rng.random((stage.batch_size, 20, 17, 16)), tf.float32)
+        tiles = network.front_end(rng.random((stage.batch_size, *grid.shape), np.float32))
         labels = tf.constant(rng.integers(3, size=stage.batch_size), tf.int32)
-        losses = stage.train(Batch(slices, labels, tf.ones(stage.batch_size)))["loss"]
+        losses = stage.train(Batch(tiles, labels, tf.ones(stage.batch_size)))["loss"]
     np.save(file, np.concatenate([*map(np.ravel, network.get_weights().values()), losses]))
 
 

@@ -16,13 +16,17 @@ BATCH = Batch(SLICES, tf.constant(np.arange(10) % 3, tf.int32), tf.ones(10))
 ONE_DEVICE = tf.distribute.get_strategy()
 
 
-@pytest.fixture
-def network():
+def paper_network(tiled):
     preprocessing = Preprocessing(modality="generic", grid=GRID, intensity="none")
-    network = build_network(NetworkSettings(kind="paper"), preprocessing, classes=3)
+    network = build_network(NetworkSettings(kind="paper"), preprocessing, classes=3, tiled=tiled)
     for part in network.parts:
         draw_kernels(part, np.random.default_rng(1))
     return network
+
+
+@pytest.fixture
+def network():
+    return paper_network(tiled=False)
 
 
 def movement(network, settings, batch=BATCH):
@@ -52,11 +56,12 @@ def test_the_papers_weight_decay_shrinks_kernels_and_nothing_else(network):
             assert not change.any()
 
 
-def test_the_tuned_step_is_plain_keras_fit(network):
+@pytest.mark.parametrize("tiled", [True, False])
+def test_the_tuned_step_is_plain_keras_fit(network, tiled):
     def plain(layer):
         config = layer.get_config()
         if isinstance(layer, keras.layers.BatchNormalization):
-            config["synchronized"] = False
+            return keras.layers.BatchNormalization(momentum=layer.momentum)
         if hasattr(layer, "kernel"):
             config["kernel_regularizer"] = keras.regularizers.L2(0.005)
         return type(layer).from_config(config)
@@ -69,9 +74,10 @@ def test_the_tuned_step_is_plain_keras_fit(network):
     peer.fit(SLICES, BATCH.wanted, batch_size=10, epochs=3, shuffle=False, verbose=0)
 
     settings = Finetuning(compression_rate=1e-4, weight_decay=0.01)
-    stage = FinetuningStage(ONE_DEVICE, network, settings)
+    tuned = paper_network(tiled)
+    stage = FinetuningStage(ONE_DEVICE, tuned, settings)
     for _ in range(3):
-        stage.train(BATCH)
+        stage.train(BATCH._replace(inputs=tuned.front_end(tf.transpose(SLICES, [0, 3, 1, 2]))))
     for ours, theirs in zip(stage.model_variables, peer.get_weights(), strict=True):
         np.testing.assert_allclose(ours.numpy(), theirs, atol=1e-5)
 
