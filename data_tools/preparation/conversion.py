@@ -16,7 +16,7 @@ from data_tools.review import save_thumbnail
 from data_tools.scan.preprocess import examine
 from data_tools.settings import DataSettings, Preprocessing
 
-_METHOD = 1
+_METHOD = 2
 """Raise this when preprocessing changes its results, so that no older record is reused."""
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from data_tools.findings import Finding, RefusalError, stop_on_errors
 from data_tools.parallel import one_blas_thread, ordered_map
 from data_tools.scan import quality
-from data_tools.scan.cut_base import mend_cut_base
+from data_tools.scan.cut_base import fill_cut_base, lift_dim_rim
 from data_tools.scan.intensity import scale_intensity
 from data_tools.scan.placement import REACH_MM, place
 from data_tools.scan.reading import Scan, name_of, read_volume
@@ -46,12 +46,12 @@ def examine(
     elif findings := quality.check_could_be_a_head(source, where):
         volume = resample(source.centred(), grid)
     elif placement := place(source, settings.template, may_register=may_register):
-        scores, findings = quality.check_brain(placement, where)
         if registered := placement.moved:
             source = source.moved(np.linalg.inv(placement.fit.mni_to_scan))
         # Linear interpolation would leave registered scans more blurred than the others.
-        volume = resample(source, grid, reach_mm=REACH_MM, order=3)
-        volume = mend_cut_base(volume, grid.voxel_mm) if registered else volume
+        volume, cut_mm = fill_cut_base(resample(source, grid, reach_mm=REACH_MM, order=3), grid)
+        volume = lift_dim_rim(volume, grid.voxel_mm) if registered else volume
+        scores, findings = quality.check_brain(placement, cut_mm, where)
     else:
         return None
     volume = scale_intensity(np.ascontiguousarray(volume), settings.intensity)

@@ -12,6 +12,7 @@ _SMALLEST_VIEW_MM = (100, 120, 60)
 _LARGEST_VIEW_MM = (1200, 1200, 2600)
 _LEAST_COVERAGE, _FULL_COVERAGE = 0.93, 0.98
 _POOR_LIKENESS = 0.3
+_SLIGHT_CUT_MM = 4.0
 
 # Each ratio's limit, and what a scan beyond it looks like. FDG brains stay below about 0.85, 0.75,
 # 1.5 and 0.4.
@@ -64,7 +65,9 @@ def check_could_be_a_head(scan: Volume, where: str) -> list[Finding]:
     return [Finding(where, problem, remedy)]
 
 
-def check_brain(placement: Placement, where: str) -> tuple[dict[str, float], list[Finding]]:
+def check_brain(
+    placement: Placement, cut_mm: float, where: str
+) -> tuple[dict[str, float], list[Finding]]:
     """The scores, and either the likeliest cause for refusing the scan or any advice."""
     scores = score(placement.on_template_grid)
     scores |= {"alignment": placement.fit.explained, "misalignment_mm": placement.misalignment_mm}
@@ -73,6 +76,10 @@ def check_brain(placement: Placement, where: str) -> tuple[dict[str, float], lis
     doubts = []
     if scores["coverage"] < _FULL_COVERAGE:
         doubts.append(f"{1 - scores['coverage']:.1%} of the brain is missing.")
+    if cut_mm > _SLIGHT_CUT_MM:
+        doubts.append(
+            f"It ends about {cut_mm:.0f} mm short in the cerebellum, which was filled in."
+        )
     if scores["alignment"] < FAIR_FIT or scores["likeness"] < _POOR_LIKENESS:
         doubts.append(f"It fits the FDG template poorly ({_fit_in_words(scores)}).")
     return scores, [Finding(where, doubt, _LOOK, "advice") for doubt in doubts]
