@@ -24,6 +24,12 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def delete_partial_files(folder: Path) -> None:
+    """Those that a killed run left. The caller holds the folder's lock."""
+    for partial in folder.glob(f"{_PARTIAL}[0-9]*-*"):
+        partial.unlink()
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as partial:
         partial.write_text(text, encoding="utf-8")
@@ -66,7 +72,6 @@ def claim(folder: Path, command: str, names: Iterable[str], wait_s: float = 0) -
         )
     folder.mkdir(parents=True, exist_ok=True)
     with exclusive(folder / f"{MARKER}.lock", wait_s):
-        for left_by_a_killed_run in folder.glob(f"{_PARTIAL}[0-9]*-*"):
-            left_by_a_killed_run.unlink()
+        delete_partial_files(folder)
         write_text(marker, command)
         yield

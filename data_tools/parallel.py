@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
-from itertools import chain, islice
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -35,19 +34,21 @@ def _thread_count() -> int:
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`threaded_map` for work that keeps a core busy."""
+    with one_blas_thread():
+        yield from threaded_map(function, items, _thread_count())
+
+
+def threaded_map(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
     """``map``, with at most a few results per thread waiting in memory."""
-    items = iter(items)
-    first = list(islice(items, 2))
-    if len(first) < 2:
-        yield from map(function, first)
-        return
-    threads = _thread_count()
     waiting: deque[Future[Result]] = deque()
-    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         try:
-            for item in chain(first, items):
+            for item in items:
                 waiting.append(pool.submit(function, item))
-                if len(waiting) > 4 * threads:
+                while waiting and (len(waiting) > 4 * threads or waiting[0].done()):
                     yield waiting.popleft().result()
             while waiting:
                 yield waiting.popleft().result()

@@ -9,7 +9,6 @@ from data_tools import review
 from data_tools.cohort import read_cohort, read_unlabelled
 from data_tools.cohort.listing import SIMULATED_MARKER, as_dropped, some_of
 from data_tools.findings import Finding, RefusalError
-from data_tools.output import write_text
 from data_tools.parallel import one_blas_thread, ordered_map
 from data_tools.preparation import checks
 from data_tools.preparation.cases import Case, cases_of, survey
@@ -65,7 +64,7 @@ def prepare(
             index = run.make_index(folds)
         if index:
             run.save_review()
-            write_text(out / INDEX_FILE, index.model_dump_json())
+            index.write(out / INDEX_FILE)
             return PrepareResult(run.all_findings(), PreparedData(out, index))
     except RefusalError as error:
         run.findings += error.findings

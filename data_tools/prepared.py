@@ -61,9 +61,7 @@ class PreparedData:
     def read(self, scan: ScanEntry) -> Record:
         shard = self.folder / scan.shard
         try:
-            with shard.open("rb") as file:
-                file.seek(scan.offset)
-                return Record.decode(file.read(scan.length))
+            return Record.read(shard, scan.offset)
         except (FileNotFoundError, ValueError) as error:
             raise refusal(
                 shard,

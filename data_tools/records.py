@@ -5,13 +5,15 @@ by their offsets, which TensorFlow's own reader cannot do.
 """
 
 import math
-import struct
 from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
 from typing import Self
 
-import google_crc32c
 import numpy as np
 from google.protobuf import descriptor_pb2, message_factory, text_format
+
+from data_tools.tfrecord import frame, payloads
 
 # The part of TensorFlow's example.proto that we use, which is otherwise only to be had by
 # importing TensorFlow.
@@ -36,27 +38,6 @@ message_type { name: "Example" field { name: "features" number: 1 type_name: "Fe
 _Example = message_factory.GetMessages(
     [text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto())]
 )["Example"]
-
-
-def _checksum(data: bytes) -> bytes:
-    """TFRecord's masked CRC-32C."""
-    crc = google_crc32c.value(data)
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
-
-
-def frame(payload: bytes) -> bytes:
-    """One TFRecord entry: the length, its checksum, the payload and its checksum."""
-    length = struct.pack("<Q", len(payload))
-    return b"".join([length, _checksum(length), payload, _checksum(payload)])
-
-
-def unframe(framed: bytes) -> bytes:
-    """The inverse of `frame`; raises ValueError if the entry is cut short or altered."""
-    payload = framed[12:-4]
-    length = struct.pack("<Q", len(payload))
-    if framed[:12] != length + _checksum(length) or framed[-4:] != _checksum(payload):
-        raise ValueError("the record does not match its checksum")
-    return payload
 
 
 @dataclass(frozen=True)
@@ -95,9 +76,9 @@ class Record:
         return frame(_Example(features={"feature": entries}).SerializeToString())
 
     @classmethod
-    def decode(cls, framed: bytes) -> Self:
-        """The inverse of `encode`; raises ValueError if the entry is cut short or altered."""
-        payload = unframe(framed)
+    def read(cls, shard: Path, offset: int) -> Self:
+        """Raises ValueError if the entry there is missing, cut short or altered."""
+        (payload,) = islice(payloads(shard, offset), 1)
         features = {e.key: e.value for e in _Example.FromString(payload).features.feature}
         shape = tuple(features["shape"].int64_list.value)
         return cls(

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -52,14 +53,7 @@ class Stored(Section):
     def parse(cls, text: str | bytes, where: object) -> Self:
         """Parse the document, refusing a newer format by name before looking at anything else."""
         try:
-            version = json.loads(text)["format_version"]
-            if version > cls.NEWEST_FORMAT:
-                raise refusal(
-                    where,
-                    f"This {cls.KIND} has format version {version}; this release of dpnn-tf "
-                    f"reads up to version {cls.NEWEST_FORMAT}.",
-                    "Upgrade dpnn-tf.",
-                )
+            cls._check_version(text, where)
             return cls.model_validate_json(text)
         except (ValueError, KeyError, TypeError, ValidationError) as error:
             raise refusal(
@@ -77,6 +71,22 @@ class Stored(Section):
                 "Check the path, or run the command that makes it to its end.",
             )
         return cls.parse(path.read_bytes(), path)
+
+    @classmethod
+    def refuse_if_newer(cls, path: Path) -> None:
+        """Before making a document again, which is the remedy for a missing or damaged one."""
+        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+            cls._check_version(path.read_bytes(), path)
+
+    @classmethod
+    def _check_version(cls, text: str | bytes, where: object) -> None:
+        if (version := json.loads(text)["format_version"]) > cls.NEWEST_FORMAT:
+            raise refusal(
+                where,
+                f"This {cls.KIND} has format version {version}; this release of dpnn-tf "
+                f"reads up to version {cls.NEWEST_FORMAT}.",
+                "Upgrade dpnn-tf.",
+            )
 
     def write(self, path: Path) -> None:
         write_text(path, self.model_dump_json(indent=1))

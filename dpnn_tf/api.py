@@ -16,6 +16,7 @@ from data_tools.findings import RefusalError
 from data_tools.progress import SILENT, Progress
 from dpnn_tf.config import CONFIG_FILE, Overrides, differences, load_config
 from dpnn_tf.recipes import METHODS, config_for, method_configs
+from dpnn_tf.training.cluster import is_assisting_worker, refuse_cluster
 
 if TYPE_CHECKING:
     from data_tools.prepared import PreparedData
@@ -40,9 +41,11 @@ def prepare(
     """Check a sheet or folder of scans and write TFRecords, qc.csv and cohort.html in ``out``."""
     settings, out = load_config(config, overrides), Path(out)
     from data_tools import prepare as preparation
+    from data_tools.prepared import INDEX_FILE, Index
     from dpnn_tf.reports.cohort_page import COHORT_PAGE, write_cohort_page
 
     with output.claim(out, "prepare", [*preparation.OUTPUT_NAMES, CONFIG_FILE, COHORT_PAGE]):
+        Index.refuse_if_newer(out / INDEX_FILE)
         if (out / CONFIG_FILE).exists() and (
             changed := differences(load_config(out / CONFIG_FILE).data, settings.data)
         ):
@@ -86,7 +89,7 @@ def train(
     from dpnn_tf.study import run
 
     prepared = PreparedData.open(Path(data))
-    if run.is_assisting_worker():
+    if is_assisting_worker():
         run.assist(prepared, settings, out, progress)
         return None
     run.run_study(prepared, settings, out, progress)
@@ -104,6 +107,7 @@ def train_fold(
 ) -> None:
     """Train one fold, counting from 1, as a job of its own. `train` then gathers the folds."""
     settings = config_for(Path(data), config, overrides)
+    refuse_cluster("train --fold")
     from data_tools.prepared import PreparedData
     from dpnn_tf.study.run import run_one_fold
 
@@ -121,6 +125,7 @@ def compare(
 ) -> dict[str, Study]:
     """Run recipes, YAML files and baselines on the same folds, each in ``out/<its name>``."""
     configs, out = method_configs(Path(data), methods, config, overrides), Path(out)
+    refuse_cluster("compare")
     from data_tools.prepared import PreparedData
     from dpnn_tf.reports.study_page import write_study_page
     from dpnn_tf.study.comparison import COMPARISON_FILE, compare_studies

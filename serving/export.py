@@ -8,7 +8,8 @@ import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
-from data_tools.records import frame
+from data_tools.scan.files import file_sha256
+from data_tools.tfrecord import frame
 from serving.card import ModelCard
 from serving.reference import CohortReference
 from serving.signatures import trace_signatures
@@ -19,7 +20,6 @@ from serving.versions import (
     WARMUP_FILE,
     Manifest,
     Signature,
-    file_sha256,
     next_version,
 )
 

@@ -1,16 +1,15 @@
 """From scans to answers, by a model on disk or behind a gRPC address."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 from nibabel.spatialimages import SpatialImage
 
 from data_tools.findings import RefusalError
+from data_tools.parallel import threaded_map
 from data_tools.scan.preprocess import Preprocessed, preprocess_all
 from data_tools.settings import ReadingOptions
 from serving.card import ModelCard
@@ -19,7 +18,7 @@ from serving.session import InvalidInputError, Session, Tensors
 from serving.versions import newest_version
 
 IN_FLIGHT = 4
-"""Scans being answered at once, while the next ones are read."""
+"""Scans being answered at once, while the next ones are read. Their threads mostly wait."""
 
 Scan = str | Path | SpatialImage
 
@@ -72,16 +71,17 @@ class Predictor:
             self.card.preprocessing,
             reading or ReadingOptions(),
         )
-        return _in_order(
+        return threaded_map(
             lambda pair: self._answer_scan(pair[0], pair[1], explain),
             zip(map(_name, scans), outcomes, strict=True),
+            IN_FLIGHT,
         )
 
     def predict_volumes(
         self, volumes: Iterable[np.ndarray], explain: bool = False
     ) -> Iterator[Prediction]:
         """The same for ``[x, y, z]`` arrays that are already on the card's grid, in RAS order."""
-        return _in_order(lambda volume: self._answer_volume(volume, explain), volumes)
+        return threaded_map(lambda volume: self._answer_volume(volume, explain), volumes, IN_FLIGHT)
 
     def _answer_scan(
         self, path: str, scan: Preprocessed | RefusalError, explain: bool
@@ -135,15 +135,3 @@ def load_predictor(model: str | Path, *, connection: ConnectionOptions | None = 
 
 def _name(scan: Scan) -> str:
     return str(scan.get_filename() or "") if isinstance(scan, SpatialImage) else str(scan)
-
-
-def _in_order(answer: Callable[[Any], Prediction], jobs: Iterable[Any]) -> Iterator[Prediction]:
-    """The threads mostly wait for an answer, so their number does not follow the cores'."""
-    with ThreadPoolExecutor(IN_FLIGHT) as pool:
-        pending: deque[Future[Prediction]] = deque()
-        for job in jobs:
-            pending.append(pool.submit(answer, job))
-            while pending and (len(pending) >= IN_FLIGHT or pending[0].done()):
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

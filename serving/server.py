@@ -17,7 +17,6 @@ from data_tools.findings import refusal
 from data_tools.progress import SILENT, Progress
 from serving.connection import MAX_MESSAGE_BYTES
 from serving.services import MAX_ADMITTED, Services
-from serving.tuning import tune_process_for_prediction
 from serving.watcher import VersionWatcher
 
 POLL_S = 1.0
@@ -46,6 +45,7 @@ class EmbeddedServer:
                 "Use letters, digits, dots, dashes and underscores.",
             )
         address = _free_address(host, port)
+        self._progress = progress
         self.versions = VersionWatcher(model, progress)
         self._stopping = threading.Event()
         self._poller = threading.Thread(target=self._poll, daemon=True)
@@ -87,36 +87,27 @@ class EmbeddedServer:
         self._server.stop(DRAIN_S).wait()
         self._poller.join()
 
+    def serve_until_signalled(self) -> None:
+        """Serve until SIGTERM or SIGINT, then drain. This takes over the process's signals."""
+        received: list[int] = []
+        earlier = {
+            kind: signal.signal(kind, lambda number, _: received.append(number))
+            for kind in (signal.SIGTERM, signal.SIGINT)
+        }
+        try:
+            with self:
+                self._progress.say(f"Serving at {self.url}")
+                # Any thread may catch the signal, so this one has to wake up to see it.
+                while not received:
+                    time.sleep(0.1)
+                self._progress.say("Stopping once the requests under way are answered.")
+        finally:
+            for kind, handler in earlier.items():
+                signal.signal(kind, handler)
+
     def _poll(self) -> None:
         while not self._stopping.wait(POLL_S):
             self.versions.refresh()
-
-
-def serve(
-    model: Path,
-    host: str = "127.0.0.1",
-    port: int = 8500,
-    name: str = "dpnn",
-    progress: Progress = SILENT,
-) -> None:
-    """Serve until SIGTERM or SIGINT, then drain. This takes over the process and its signals."""
-    tune_process_for_prediction()
-    server = EmbeddedServer(model, host, port, name, progress)
-    received: list[int] = []
-    earlier = {
-        kind: signal.signal(kind, lambda number, _: received.append(number))
-        for kind in (signal.SIGTERM, signal.SIGINT)
-    }
-    try:
-        with server:
-            progress.say(f"Serving at {server.url}")
-            # Any thread may catch the signal, so this one has to wake up to see it.
-            while not received:
-                time.sleep(0.1)
-            progress.say("Stopping once the requests under way are answered.")
-    finally:
-        for kind, handler in earlier.items():
-            signal.signal(kind, handler)
 
 
 def _free_address(host: str, port: int) -> str:

@@ -1,6 +1,5 @@
 """Model folders: ``BASE/<integer>/`` is one version, and it appears whole or not at all."""
 
-import hashlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from typing import ClassVar
 from filelock import FileLock
 
 from data_tools.findings import refusal
+from data_tools.scan.files import file_sha256
 from data_tools.schema import Section, Stored
 from serving.card import ModelCard
 
@@ -34,11 +34,6 @@ class Manifest(Stored):
     sha256: dict[str, str]
     """Of every other file. The weights are constants in the graph, which has no checksum itself."""
     signatures: dict[str, Signature]
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def verify(version: Path) -> tuple[ModelCard, Manifest]:

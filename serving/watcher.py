@@ -1,7 +1,5 @@
 """Keeping a folder's newest working versions loaded while they come and go."""
 
-import struct
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +9,7 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from data_tools.findings import RefusalError, refusal
 from data_tools.progress import Progress
+from data_tools.tfrecord import payloads
 from serving.session import InvalidInputError, Session
 from serving.versions import GRAPH_FILE, WARMUP_FILE, find_versions
 from serving.wire import read_tensor
@@ -91,7 +90,7 @@ def _load(version: Path) -> Servable:
     """Like TF Serving, replay the warm-up: it proves the version and spares the first caller."""
     try:
         session = Session(version)
-        for record in _records((version / WARMUP_FILE).read_bytes()):
+        for record in payloads(version / WARMUP_FILE):
             request = PredictionLog.FromString(record).predict_log.request
             inputs = {name: read_tensor(tensor) for name, tensor in request.inputs.items()}
             session.run(request.model_spec.signature_name, inputs)
@@ -100,11 +99,3 @@ def _load(version: Path) -> Servable:
         reason = str(error).partition("\n")[0]
         raise refusal(version, f"This model does not run: {reason}", "Export it again.") from error
     return Servable(session, SignatureDefMap(signature_def=graph.signature_def))
-
-
-def _records(tfrecord: bytes) -> Iterator[bytes]:
-    """Each is framed by its length and two checksums; the manifest has checked the file."""
-    while tfrecord:
-        (length,) = struct.unpack_from("<Q", tfrecord)
-        yield tfrecord[12 : 12 + length]
-        tfrecord = tfrecord[16 + length :]

@@ -13,10 +13,11 @@ from typing import ClassVar
 from pydantic import Field
 
 from data_tools.findings import Finding, RefusalError
-from data_tools.output import atomic, write_text
+from data_tools.output import atomic, delete_partial_files
 from data_tools.parallel import ordered_map
-from data_tools.records import Record, unframe
+from data_tools.records import Record
 from data_tools.schema import Section, Stored
+from data_tools.tfrecord import payloads
 
 RECORDS_FOLDER = "records"
 
@@ -57,8 +58,7 @@ class Store:
         self._shards: dict[str, tuple[Outcome, ...]] = {}
         self.outcomes: dict[str, Outcome] = {}
         self.damaged: list[str] = []
-        for partial in self._records.glob(".partial-*"):
-            partial.unlink()
+        delete_partial_files(self._records)
         descriptions = sorted(self._records.glob("shard-*.json"))
         for path, shard in zip(descriptions, ordered_map(_verified, descriptions), strict=True):
             if shard is None:
@@ -68,9 +68,7 @@ class Store:
         self._delete_unknown_files()
 
     def read(self, outcome: Outcome) -> Record:
-        with (self._folder / outcome.shard).open("rb") as file:
-            file.seek(outcome.offset)
-            return Record.decode(file.read(outcome.length))
+        return Record.read(self._folder / outcome.shard, outcome.offset)
 
     def add(self, results: Iterable[tuple[Outcome, bytes]]) -> None:
         """Write framed records as they arrive, closing a shard when it is large or old enough."""
@@ -118,7 +116,7 @@ class Store:
                 if file.tell() >= _SHARD_BYTES or time.monotonic() > deadline:
                     break
         shard = _Shard(outcomes=tuple(outcomes))
-        write_text(self._records / f"{name}.json", shard.model_dump_json())
+        shard.write(self._records / f"{name}.json")
         self._enter(name, shard.outcomes)
 
     def _enter(self, name: str, outcomes: tuple[Outcome, ...]) -> None:
@@ -138,9 +136,7 @@ def _identity(outcome: Outcome, subject: str) -> tuple[str, str | None, str]:
 def _verified(description: Path) -> _Shard | None:
     try:
         shard = _Shard.read(description)
-        with description.with_suffix(".tfrecord").open("rb") as file:
-            for outcome in shard.outcomes:
-                unframe(file.read(outcome.length))
-            return None if file.read(1) else shard
+        intact = sum(1 for _ in payloads(description.with_suffix(".tfrecord")))
+        return shard if intact == len(shard.outcomes) else None
     except (RefusalError, FileNotFoundError, ValueError):
         return None

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import ClassVar
 
 from data_tools.grid import MNI_GRID, Grid
-from data_tools.output import write_text
 from data_tools.preparation.cases import Case
 from data_tools.preparation.store import Store
 from data_tools.scan.preprocess import preprocess
@@ -26,7 +25,7 @@ class _Frozen(Stored):
 
 def freeze(out: Path, template: Template | None) -> None:
     """So that scans added later join the same space, and the earlier ones need no redoing."""
-    write_text(out / TEMPLATE_FILE, _Frozen(template=template).model_dump_json())
+    _Frozen(template=template).write(out / TEMPLATE_FILE)
 
 
 def users_template(settings: DataSettings) -> Template | None:

@@ -8,12 +8,17 @@ from pathlib import Path
 
 from data_tools.findings import refusal
 
+ATTRIBUTION_SUFFIX = "-attribution.nii.gz"
+"""It follows ten hexadecimal digits in the name of each map that `dpnn predict` writes."""
+
+_OUR_MAP = re.compile(rf"-[0-9a-f]{{10}}{re.escape(ATTRIBUTION_SUFFIX)}$")
 _IMAGE_SUFFIX = re.compile(r"\.(nii|hdr|img)(\.gz)?$", re.IGNORECASE)
 _OTHER_HALF = str.maketrans("hdrimgHDRIMG", "imghdrIMGHDR")
 
 
 def is_hidden(name: str) -> bool:
-    return name.startswith((".", "~$")) or name == "__MACOSX"
+    """Whether a search of a folder passes over this, as it does over our own attribution maps."""
+    return name.startswith((".", "~$")) or name == "__MACOSX" or bool(_OUR_MAP.search(name))
 
 
 def is_image(path: Path) -> bool:
@@ -82,12 +87,14 @@ def files_of(scan: Path) -> list[Path]:
     return image_files(scan)
 
 
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def source_sha256(scan: Path) -> str:
     """The hash of a single file, or the hash of the sorted hashes of a scan's several files."""
-    digests = []
-    for path in files_of(scan):
-        with path.open("rb") as file:
-            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    digests = [file_sha256(path) for path in files_of(scan)]
     if len(digests) == 1:
         return digests[0]
     return hashlib.sha256("".join(sorted(digests)).encode()).hexdigest()

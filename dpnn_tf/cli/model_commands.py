@@ -12,6 +12,7 @@ from dpnn_tf.cli.screen import Screen, tell
 from dpnn_tf.cli.summaries import show_predictions
 from dpnn_tf.runtime import load_tensorflow
 from serving.connection import ConnectionOptions
+from serving.tuning import tune_process_for_prediction
 
 LocalModel = Annotated[Path, Argument(metavar="MODEL", help="A run folder or a model folder.")]
 
@@ -40,7 +41,6 @@ def predict(
     from data_tools.settings import ReadingOptions
     from data_tools.tables import table_text, write_table
     from dpnn_tf import api
-    from serving.tuning import tune_process_for_prediction
 
     tune_process_for_prediction()
     try:
@@ -104,6 +104,7 @@ def serve(
 
     newest_version(model)
     load_tensorflow()
-    from serving import server
+    from serving.server import EmbeddedServer
 
-    server.serve(model, host, port, name, Screen())
+    tune_process_for_prediction()
+    EmbeddedServer(model, host, port, name, Screen()).serve_until_signalled()

@@ -10,6 +10,7 @@ from dpnn_tf.cli.options import ConfigName, Data, ModelName, Out, Overrides, Sou
 from dpnn_tf.cli.screen import Screen, suggest, tell
 from dpnn_tf.cli.summaries import show_comparison, show_study
 from serving.connection import ConnectionOptions
+from serving.tuning import tune_process_for_prediction
 
 
 def train(
@@ -78,7 +79,6 @@ def evaluate(
 ) -> None:
     """Score a trained model on a labelled outside cohort."""
     from dpnn_tf import api
-    from serving.tuning import tune_process_for_prediction
 
     tune_process_for_prediction()
     study = api.evaluate(

@@ -12,6 +12,7 @@ import numpy as np
 
 from data_tools import output
 from data_tools.progress import Progress
+from data_tools.scan.files import ATTRIBUTION_SUFFIX
 from data_tools.scan.quality import EXPECTED
 from dpnn_tf.reports.brain_maps import Overlay, Projections, evidence_scale
 from dpnn_tf.reports.rendering import write_page
@@ -37,7 +38,7 @@ def with_patient_pages(
             title = _title(answer.path) if answer.path else f"image {number}"
             name = re.sub(r"[\W_]+", "-", title)[-_LONGEST_NAME:].strip("-") or "scan"
             name += f"-{_digest(answer, card)}"
-            page, nifti = folder / f"{name}.html", folder / f"{name}-attribution.nii.gz"
+            page, nifti = folder / f"{name}.html", folder / f"{name}{ATTRIBUTION_SUFFIX}"
             if answer.attribution is not None and not nifti.exists():
                 _save_map(answer.attribution, card, nifti)
             if not page.exists():

@@ -12,8 +12,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
 from data_tools.prepared import PreparedData, ScanEntry
+from dpnn_tf.recipes import BASELINE_NAMES
 from dpnn_tf.study.calibration import fit_temperature
-from dpnn_tf.study.fold_results import FoldResult
+from dpnn_tf.study.fold_results import FoldResult, Method
 from dpnn_tf.study.splits import Fold, class_indices
 
 SSM_MASK_FRACTION = 0.35
@@ -84,7 +85,9 @@ class SsmPca:
             yield _per_class(model.fit(gram @ basis, labels).decision_function(cross @ basis))
 
 
-BASELINES: dict[str, type[TensorSvm | SsmPca]] = {"tensor-svm": TensorSvm, "ssm-pca": SsmPca}
+BASELINES: dict[str, Callable[[PreparedData], Method]] = dict(
+    zip(BASELINE_NAMES, (TensorSvm, SsmPca), strict=True)
+)
 
 
 def _per_class(decisions: np.ndarray) -> np.ndarray:

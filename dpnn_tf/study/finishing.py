@@ -1,15 +1,18 @@
 """From the folds' trained networks to the study's maps and the exported ensemble."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from data_tools.parallel import ordered_map
 from data_tools.prepared import PreparedData
 from data_tools.progress import Progress
 from data_tools.schema import PackedArray
+from dpnn_tf.archives import Arrays
 from dpnn_tf.config import Config
 from dpnn_tf.models.ensemble import build_ensemble
 from dpnn_tf.models.network import Network
@@ -50,17 +53,22 @@ def held_out_maps(
     scans = data.index.labelled
     row_of = {scan: row for row, scan in enumerate(scans)}
     probabilities, labels = as_arrays(table, data.index.classes)
+
+    def drawn(row: int, mean: tf.Tensor, temperature: tf.Tensor) -> Arrays:
+        volume = data.read(scans[row]).volume
+        chosen = np.arange(probabilities.shape[1]) == probabilities[row].argmax()
+        maps = draw(volume, mean, chosen, temperature)
+        return {"volume": volume} | {name: tensor.numpy() for name, tensor in maps.items()}
+
     collector = MapCollector()
     with progress.task("Attribution", len(scans)) as advance:
         for fold, result in members:
             network.set_weights(result.weights)
             mean = tf.constant(sum(data.read(s).volume for s in fold.training) / len(fold.training))
-            temperature = tf.constant(temperature_of(result))
-            for scan in fold.test:
-                row, volume = row_of[scan], data.read(scan).volume
-                chosen = np.arange(probabilities.shape[1]) == probabilities[row].argmax()
-                drawn = {k: v.numpy() for k, v in draw(volume, mean, chosen, temperature).items()}
-                collector.add(row, labels[row], probabilities[row], {"volume": volume, **drawn})
+            of_row = partial(drawn, mean=mean, temperature=tf.constant(temperature_of(result)))
+            rows = [row_of[scan] for scan in fold.test]
+            for row, arrays in zip(rows, ordered_map(of_row, rows), strict=True):
+                collector.add(row, labels[row], probabilities[row], arrays)
                 advance(1)
     return collector.maps()
 

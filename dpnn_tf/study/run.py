@@ -1,7 +1,5 @@
 """A whole cross-validated study of one method, in one folder. Running it again resumes it."""
 
-import json
-import os
 import shutil
 import time
 from pathlib import Path
@@ -89,13 +87,6 @@ def run_one_fold(
     with output.exclusive(out / f"{output.MARKER}.fold-{number}.lock"):
         trainer = _trainer(data, config, out, progress)
         cross_validation.fit_folds(trainer, [folds[number - 1]], out, True, progress)
-
-
-def is_assisting_worker() -> bool:
-    """Whether ``TF_CONFIG`` makes this process one of the workers that are not the chief."""
-    cluster = json.loads(os.environ.get("TF_CONFIG") or "{}")
-    chief = {"type": "chief" if "chief" in cluster.get("cluster", ()) else "worker", "index": 0}
-    return {key: cluster.get("task", chief).get(key) for key in chief} != chief
 
 
 def assist(data: PreparedData, config: Config, out: Path, progress: Progress) -> None:

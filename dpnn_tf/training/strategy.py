@@ -1,6 +1,5 @@
 """Where training runs, and what to say when that place fails."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -8,12 +7,13 @@ from functools import cache
 import tensorflow as tf
 
 from data_tools.findings import refusal
+from dpnn_tf.training.cluster import is_clustered
 
 
 @cache
 def default_strategy() -> tf.distribute.Strategy:
     """The workers in ``TF_CONFIG`` if it is set, or else every visible GPU, or else the CPU."""
-    if os.environ.get("TF_CONFIG"):
+    if is_clustered():
         return tf.distribute.MultiWorkerMirroredStrategy()
     return tf.distribute.MirroredStrategy()
 
@@ -39,7 +39,7 @@ def explained(job: str) -> Iterator[None]:
             "Free some and run the same command to go on, or lower the batch size.",
         ) from error
     except tf.errors.OpError as error:
-        if not os.environ.get("TF_CONFIG"):
+        if not is_clustered():
             raise
         raise refusal(
             job,

@@ -1,5 +1,3 @@
-import threading
-
 from data_tools.parallel import ordered_map
 
 
@@ -9,7 +7,3 @@ def test_results_keep_their_order_and_the_input_is_not_drained():
     assert next(results) == 0
     assert len(taken) < 50
     assert list(results) == [-n for n in range(1, 1000)]
-
-
-def test_one_item_starts_no_thread():
-    assert list(ordered_map(lambda _: threading.get_ident(), [1])) == [threading.get_ident()]

@@ -178,12 +178,13 @@ def test_a_killed_run_resumes(make_cohort, out, examined, tmp_path):
     script = f"""
 import os, signal
 from pathlib import Path
+from data_tools import schema
 from data_tools.preparation import store
 from data_tools.prepare import DataSettings, prepare
-store._SHARD_BYTES, write_text = 4000, store.write_text
+store._SHARD_BYTES, write_text = 4000, schema.write_text
 def die_at_the_third_shard(path, text):
     os.kill(os.getpid(), signal.SIGKILL) if "00002" in path.name else write_text(path, text)
-store.write_text = die_at_the_third_shard
+schema.write_text = die_at_the_third_shard
 prepare(Path({str(sheet)!r}), Path({str(out)!r}), DataSettings(**{GENERIC.model_dump()}))
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
@@ -204,7 +205,7 @@ def test_too_little_disk_is_refused_beforehand_and_a_full_one_named(make_cohort,
         assert not list(out.rglob("*.tfrecord"))
         assert set(review.Review.open(out).qc.status) == {"unchecked"}
     with monkeypatch.context() as patch:
-        patch.setattr(store, "write_text", fill)
+        patch.setattr("data_tools.schema.write_text", fill)
         assert "No space left" in text(prepare(sheet, out, GENERIC))
         assert not (out / INDEX_FILE).exists()
     assert prepare(sheet, out, GENERIC).data

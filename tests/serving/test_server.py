@@ -28,7 +28,7 @@ from data_tools.progress import Progress
 from serving import services
 from serving.connection import MAX_MESSAGE_BYTES, Address
 from serving.publish import SERVING_IMAGE, publish
-from serving.server import EmbeddedServer, serve
+from serving.server import EmbeddedServer
 from serving.session import InvalidInputError, Session
 from serving.versions import GRAPH_FILE
 from serving.watcher import KEPT_VERSIONS, VersionWatcher
@@ -175,8 +175,7 @@ def test_sizes_are_bounded(model, volumes):
             assert stub.Predict.future(request_for(tensor), 30).code() == code
 
 
-def test_sigterm_drains(model, volumes, held, monkeypatch):
-    monkeypatch.setattr("serving.server.tune_process_for_prediction", lambda: None)
+def test_sigterm_drains(model, volumes, held):
     calls, handler = [], signal.getsignal(signal.SIGTERM)
 
     class Operator(Progress):
@@ -190,7 +189,7 @@ def test_sigterm_drains(model, volumes, held, monkeypatch):
             elif message.startswith("Stopping"):
                 threading.Timer(0.3, self.release.set).start()
 
-    serve(model.run, port=0, progress=Operator())
+    EmbeddedServer(model.run, port=0, progress=Operator()).serve_until_signalled()
     assert calls[0].code() == grpc.StatusCode.OK
     assert signal.getsignal(signal.SIGTERM) == handler
 

@@ -7,6 +7,7 @@ import pytest
 from data_tools.findings import RefusalError
 from data_tools.grid import Grid
 from data_tools.progress import SILENT
+from data_tools.scan.files import find_scans
 from data_tools.schema import PackedArray
 from data_tools.settings import Preprocessing
 from dpnn_tf import api
@@ -181,3 +182,10 @@ def test_another_commands_folder_is_refused(tmp_path):
     (tmp_path / ".dpnn").write_text("train")
     with pytest.raises(RefusalError, match="dpnn train"):
         write(tmp_path, answer())
+
+
+def test_maps_written_among_the_scans_are_not_later_taken_for_scans(tmp_path):
+    (own := tmp_path / "my-attribution.nii.gz").touch()
+    write(tmp_path, answer())
+    assert len(list(tmp_path.glob("*.nii.gz"))) == 2
+    assert find_scans(tmp_path) == [own]

@@ -10,8 +10,10 @@ import sys
 import numpy as np
 import pytest
 
+from data_tools.findings import RefusalError
 from dpnn_tf import api
 from dpnn_tf.study.results import Study
+from dpnn_tf.training.cluster import is_assisting_worker
 
 QUICK = ["study.folds=2", "study.inner_folds=2", "finetuning.max_epochs=2"]
 QUICK += ["pretraining.max_epochs=1", "pretraining.least_batches=10"]
@@ -38,3 +40,31 @@ def test_two_workers_match_one_and_only_the_chief_writes(blobs, tmp_path):
     np.testing.assert_allclose(two.predictions["p_left"], one.predictions["p_left"], atol=1e-3)
     assert not (tmp_path / "worker-1").exists()
     assert api.load_model(two.folder).card.classes == ("left", "right")
+
+
+@pytest.mark.parametrize(
+    ("cluster", "task", "assists"),
+    [
+        ({"worker": ["a:1", "b:1"]}, {"type": "worker", "index": 0}, False),
+        ({"worker": ["a:1", "b:1"]}, {"type": "worker", "index": "1"}, True),
+        ({"chief": ["a:1"], "worker": ["b:1"]}, {"type": "worker", "index": 0}, True),
+        ({"chief": ["a:1"], "worker": ["b:1"]}, {"type": "chief"}, False),
+    ],
+)
+def test_the_chief_is_the_first_worker_unless_one_is_named(cluster, task, assists, monkeypatch):
+    monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": cluster, "task": task}))
+    assert is_assisting_worker() == assists
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{'cluster': 1}", "Invalid JSON"),
+        ('{"cluster": {"worker": ["a:1"]}}', "task: Field required"),
+        ('{"cluster": {"worker": ["a:1"]}, "task": {"type": "worker", "index": 1}}', "no worker 1"),
+    ],
+)
+def test_a_mistake_in_tf_config_is_named(text, message, monkeypatch):
+    monkeypatch.setenv("TF_CONFIG", text)
+    with pytest.raises(RefusalError, match=message):
+        is_assisting_worker()
