@@ -3,8 +3,8 @@
 import subprocess
 import sys
 
-SPEED = ("start_up", "prepare", "registration", "training_step", "predict", "serving", "pages")
+AGAINST_PEERS = ("prepare", "registration", "training_step", "predict", "serving", "pages")
 
-for name in SPEED:
+for name in ("start_up", "commands", *AGAINST_PEERS):
     print(f"\n== {name}", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -3,10 +3,6 @@
 The weights are untrained, which does not change the work. This is not a benchmark itself.
 """
 
-import subprocess
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,7 +23,6 @@ RECIPES = ("paper", "default")
 CLASSES = ("MSA", "PD", "PSP")
 MEMBERS = 5
 FDG = Preprocessing(modality="fdg", grid=MNI_GRID, intensity="global_mean")
-DPNN = str(Path(sys.executable).with_name("dpnn"))
 
 
 def simulated_volumes(count: int = 12) -> np.ndarray:
@@ -101,27 +96,3 @@ def _plain_copy(chain: "keras.Model", features: "keras.KerasTensor") -> "keras.K
         features = copy(features)
         copy.set_weights(layer.get_weights())
     return features
-
-
-@contextmanager
-def running(command: list, environment: dict[str, str]) -> Iterator[tuple[str, int]]:
-    """Start a server that prints its ``grpc://`` address; yield ``HOST:PORT`` and its PID."""
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(command, env=environment, text=True, **pipes) as server:
-        try:
-            said = []
-            for line in server.stdout:
-                if "grpc://" in line:
-                    break
-                said.append(line)
-            else:
-                raise RuntimeError(f"the server did not start:\n{''.join(said)}")
-            yield line.partition("grpc://")[2].partition("/")[0], server.pid
-        finally:
-            server.terminate()
-
-
-def memory_mb(pid: int, field: str) -> float:
-    """``VmRSS`` (now) or ``VmHWM`` (the peak) of a process, on Linux."""
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.partition(f"{field}:")[2].split()[0]) / 1024

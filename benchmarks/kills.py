@@ -2,26 +2,22 @@
 
 import random
 import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
+from benchmarks.processes import DPNN, measure
 from data_tools.simulator import simulate
 
-DPNN = Path(sys.executable).with_name("dpnn")
 COMMANDS = (
-    ("prepare ../cohort/labels.csv --unlabelled ../cohort/unlabelled --config demo --out data", 6),
-    ("train data --out run", 8),
-    ("compare data --out compared --methods ssm-pca,bl2 --set finetuning.max_epochs=3", 4),
-    ("export run --to base", 4),
+    ("prepare ../cohort/labels.csv --unlabelled ../cohort/unlabelled --config demo --out data", 8),
+    ("train data --out run", 10),
+    ("compare data --out compared --methods ssm-pca,bl2 --set finetuning.max_epochs=3", 6),
+    ("export run --to base", 6),
 )
 
 
 def finish(command, folder):
-    started = time.monotonic()
-    subprocess.run([DPNN, *command.split()], cwd=folder, check=True, capture_output=True)
-    return time.monotonic() - started
+    return measure([DPNN, *command.split()], cwd=folder).seconds
 
 
 def kill_after(seconds, command, folder):
@@ -44,7 +40,7 @@ def main():
         for command, attempts in COMMANDS:
             seconds = finish(command, calm)
             # Training resumes, so early kills add up to reach every stage of it.
-            latest = 0.45 if command.startswith(("train", "compare")) else 0.9
+            latest = 0.4 if command.startswith(("train", "compare")) else 0.9
             waits = [seconds * moments.uniform(0.1, latest) for _ in range(attempts)]
             kills = sum(kill_after(wait, command, killed) for wait in waits)
             finish(command, killed)

@@ -16,7 +16,8 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 
-from benchmarks.ensembles import CLASSES, FDG, export_ensemble, memory_mb, simulated_volumes
+from benchmarks.ensembles import CLASSES, FDG, export_ensemble, simulated_volumes
+from benchmarks.processes import memory_mb
 from data_tools import review
 from data_tools.tables import write_table
 from dpnn_tf import api

@@ -5,7 +5,6 @@ each file's header, alignment and quality, and judges whether to answer.
 """
 
 import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -13,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.ensembles import CLASSES, DPNN, RECIPES, export_ensemble, simulated_volumes
+from benchmarks.ensembles import CLASSES, RECIPES, export_ensemble, simulated_volumes
+from benchmarks.processes import DPNN, measure
 from data_tools.simulator.scans import Simulator
 from dpnn_tf.runtime import load_tensorflow
 
@@ -35,30 +35,12 @@ def load(path):
 
 layers = {}
 if recipe != "paper":
-    from dpnn_tf.models import filters, standardising, whitening
-    layers = {**vars(filters), **vars(standardising), **vars(whitening)}
+    from dpnn_tf.models import filters, focus, standardising
+    layers = {**vars(filters), **vars(standardising), **vars(focus)}
 model = keras.saving.load_model(model_file, custom_objects=layers, compile=False)
 outputs = model.predict(np.stack([load(path) for path in paths]), verbose=0)
 np.savetxt(out, outputs["probabilities"], delimiter=",")
 """
-
-# A child's peak memory starts from its parent's, so a small process stands between.
-MEASURE = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
-"""
-
-
-def measure(command: list, environment: dict[str, str]) -> tuple[float, float]:
-    """Seconds and peak MB."""
-    wrapped = [sys.executable, "-c", MEASURE, *command]
-    ended = subprocess.run(wrapped, env=environment, capture_output=True, text=True)
-    if ended.returncode:
-        raise RuntimeError(ended.stderr)
-    seconds, peak_mb = map(float, ended.stdout.split())
-    return seconds, peak_mb
 
 
 def write_scans(folder: Path) -> list[Path]:
@@ -80,17 +62,15 @@ def compare(folder: Path, scans: list[Path], environment: dict[str, str]) -> Non
         "ours": [DPNN, "predict", folder / "ours", *scans, "--out", ours_csv],
         "plain": [*script, folder / "plain.keras", plain_csv, *scans],
     }
-    runs = [{n: measure(c, environment) for n, c in commands.items()} for _ in range(REPEATS)]
+    runs = [{n: measure(c, env=environment) for n, c in commands.items()} for _ in range(REPEATS)]
     np.testing.assert_allclose(
         pd.read_csv(ours_csv)[[f"p_{name}" for name in CLASSES]],
         np.loadtxt(plain_csv, delimiter=",", ndmin=2),
         atol=1e-4,
     )
-    (ours_s, ours_mb), (plain_s, plain_mb) = (min(run[name] for run in runs) for name in commands)
-    print(
-        f"  {len(scans):3} file(s): ours {ours_s:.2f} s, {ours_mb:.0f} MB; "
-        f"plain {plain_s:.2f} s, {plain_mb:.0f} MB; {plain_s / ours_s:.2f}x"
-    )
+    ours, plain = (min(run[name] for run in runs) for name in commands)
+    ratio = plain.seconds / ours.seconds
+    print(f"  {len(scans):3} file(s): ours {ours}; plain {plain}; {ratio:.2f}x", flush=True)
 
 
 def main() -> None:

@@ -6,27 +6,16 @@ To save simulating each one, the scans are a few simulated ones, each copy with 
 """
 
 import argparse
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import nibabel
 import numpy as np
 from isal import igzip
 
+from benchmarks.processes import DPNN, measure
 from data_tools.simulator import PAPER_COUNTS, Simulator
-
-OURS = """
-import sys
-from pathlib import Path
-from data_tools.prepare import prepare
-from data_tools.settings import DataSettings
-cohort, out = map(Path, sys.argv[1:3])
-result = prepare(cohort / "labels.csv", out, DataSettings(), unlabelled=cohort / "unlabelled")
-assert result.data, result.findings
-"""
 
 # It trusts that the scans are aligned and share a grid, and checks nothing.
 PEER = """
@@ -61,13 +50,6 @@ with tf.io.TFRecordWriter(str(out / "scans.tfrecord")) as writer:
         writer.write(example.SerializeToString())
 """
 
-# A process inherits its parent's peak, so a small one has to start it.
-PEAK_MEMORY = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1000)
-"""
-
 
 def make_cohort(folder: Path, scans: int) -> None:
     simulator, rng, classes = Simulator(), np.random.default_rng(0), list(PAPER_COUNTS)
@@ -85,17 +67,6 @@ def make_cohort(folder: Path, scans: int) -> None:
     (folder / "labels.csv").write_text("\n".join(rows))
 
 
-def run(name: str, script: str, *arguments: object) -> float:
-    command = [sys.executable, "-c", PEAK_MEMORY, sys.executable, "-c", script]
-    start = time.perf_counter()
-    ended = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True)
-    seconds = time.perf_counter() - start
-    if ended.returncode:
-        sys.exit(ended.stderr)
-    print(f"{name:34} {seconds:6.1f} s, largest process {ended.stdout.strip()} MB", flush=True)
-    return seconds
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scans", type=int, default=1334)
@@ -104,11 +75,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         make_cohort(cohort := folder / "cohort", options.scans)
-        ours = run(f"prepare, {options.scans} scans", OURS, cohort, folder / "ours")
-        run("prepare again, nothing changed", OURS, cohort, folder / "ours")
+        command = [DPNN, "prepare", cohort / "labels.csv", "--unlabelled", cohort / "unlabelled"]
+        ours = measure([*command, "--out", folder / "ours"])
+        print(f"{f'dpnn prepare, {options.scans} scans':28} {ours}", flush=True)
         peers = {"default": "script", "tuned": "script with n_iter_max=0"}
         for kind, name in {} if options.no_peer else peers.items():
-            print(f"  {run(name, PEER, cohort, folder / kind, kind) / ours:.1f}x as fast")
+            peer = measure([sys.executable, "-c", PEER, cohort, folder / kind, kind])
+            print(f"{name:28} {peer}  dpnn-tf is {peer.seconds / ours.seconds:.1f}x", flush=True)
 
 
 if __name__ == "__main__":

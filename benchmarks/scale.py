@@ -1,23 +1,19 @@
 """Time and peak memory of `dpnn train` on prepared data, and on that data ten times over.
 
-    python -m benchmarks.scale DATA
+    python -m benchmarks.scale DATA [options of dpnn train]
 
 The copies are links under new subject IDs, so they share the system's file cache: on a slow disk a
 real cohort of that size takes longer. Their accuracy means nothing.
 """
 
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
+from benchmarks.processes import DPNN, measure
 from data_tools.prepared import INDEX_FILE, PreparedData
 from dpnn_tf.config import CONFIG_FILE
-
-DPNN = Path(sys.executable).with_name("dpnn")
 
 
 def repeat(data, copies, out):
@@ -37,20 +33,16 @@ def repeat(data, copies, out):
     index.model_copy(update=changes).write(out / INDEX_FILE)
 
 
-def main(folder):
+def main(folder, options):
     data = PreparedData.open(folder)
     for copies in (1, 10):
         with tempfile.TemporaryDirectory() as scratch:
             repeat(data, copies, Path(scratch, "data"))
-            started = time.perf_counter()
-            command = [DPNN, "train", "data", "--out", "run", "--config", "default"]
-            training = subprocess.Popen(command, cwd=scratch, stdout=subprocess.DEVNULL)
-            _, status, usage = os.wait4(training.pid, 0)
-            assert status == 0
-            seconds, gigabytes = time.perf_counter() - started, usage.ru_maxrss / 1e6
+            command = [DPNN, "train", "data", "--out", "run", "--config", "default", *options]
+            cost = measure(command, cwd=scratch)
         scans = f"{copies * len(data.index.labelled)} + {copies * len(data.index.unlabelled)}"
-        print(f"{scans} scans: {seconds:.0f} s, {gigabytes:.1f} GB", flush=True)
+        print(f"{scans} scans: {cost}", flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

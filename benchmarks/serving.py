@@ -14,14 +14,8 @@ from pathlib import Path
 import grpc
 import numpy as np
 
-from benchmarks.ensembles import (
-    DPNN,
-    RECIPES,
-    export_ensemble,
-    memory_mb,
-    running,
-    simulated_volumes,
-)
+from benchmarks.ensembles import RECIPES, export_ensemble, simulated_volumes
+from benchmarks.processes import DPNN, memory_mb, running
 from dpnn_tf.runtime import load_tensorflow
 
 ROUNDS = 4

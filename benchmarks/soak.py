@@ -16,7 +16,8 @@ import grpc
 import numpy as np
 from grpc import StatusCode
 
-from benchmarks.ensembles import DPNN, export_ensemble, memory_mb, running, simulated_volumes
+from benchmarks.ensembles import export_ensemble, simulated_volumes
+from benchmarks.processes import DPNN, memory_mb, running
 from dpnn_tf.runtime import load_tensorflow
 from serving.publish import publish
 from serving.session import Session

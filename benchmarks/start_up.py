@@ -1,20 +1,8 @@
 """How long the command takes to show its help, and to name a mistake in a config."""
 
-import statistics
-import subprocess
-import sys
-import time
-from pathlib import Path
-
-DPNN = Path(sys.executable).with_name("dpnn")
-
-
-def seconds(arguments):
-    started = time.perf_counter()
-    subprocess.run([DPNN, *arguments.split()], capture_output=True)
-    return time.perf_counter() - started
-
+from benchmarks.processes import DPNN, measure
 
 if __name__ == "__main__":
-    for arguments in ("--help", "prepare labels.csv --out data --set study.sed=1"):
-        print(f"dpnn {arguments}: {statistics.median(seconds(arguments) for _ in range(7)):.2f} s")
+    for arguments, status in (("--help", 0), ("prepare labels.csv --out d --set study.sed=1", 1)):
+        costs = sorted(measure([DPNN, *arguments.split()], status) for _ in range(7))
+        print(f"dpnn {arguments}: {costs[len(costs) // 2]}")

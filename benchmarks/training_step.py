@@ -1,7 +1,8 @@
 """The paper's fine-tuning step, fed from TFRecords, against the same network written plainly.
 
 Each contender runs in a process of its own, with the environment as the user left it. All keep the
-decoded scans in memory after a first epoch, which is not timed. PyTorch joins if it is installed.
+decoded scans in memory after a first epoch, which is not timed. They take turns over several
+rounds, and each is judged by its median round. PyTorch joins if it is installed.
 """
 
 import importlib.util
@@ -16,7 +17,7 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
-SCANS, BATCH, TIMED_EPOCHS = 200, 10, 5
+SCANS, BATCH, TIMED_EPOCHS, ROUNDS = 200, 10, 5, 3
 WIDTHS = (79, 39, 19, 9, 4, 1, 4, 8, 16, 32, 64)
 SIGMOID_BLOCK, POOLED_BLOCKS = 4, range(5, 9)
 
@@ -150,21 +151,21 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         sheet = simulate(Path(scratch, "cohort"), {"PD": 100, "MSA": 60, "PSP": SCANS - 160})
         folder = api.prepare(sheet, Path(scratch, "data")).folder
-        rates = {}
-        for name in CONTENDERS:
-            if name.startswith("PyTorch") and not importlib.util.find_spec("torch"):
-                print(f"{name}: not installed")
-                continue
+        has_torch = importlib.util.find_spec("torch")
+        rounds = {name: [] for name in CONTENDERS if has_torch or not name.startswith("PyTorch")}
+        for name in [*rounds] * ROUNDS:
             command = [sys.executable, "-m", "benchmarks.training_step", name, str(folder)]
             done = subprocess.run(command, capture_output=True, text=True, check=True)
-            rates[name], gigabytes = json.loads(done.stdout)
-            line = f"{name:24} {rates[name]:6.1f} scans/s  {gigabytes:.1f} GB"
-            if name != "dpnn-tf":
-                line += f"  dpnn-tf is {rates['dpnn-tf'] / rates[name]:.2f}x"
+            rounds[name].append(json.loads(done.stdout))
             if name == "Keras fit":
-                on = "oneDNN custom operations are on" in done.stderr
-                line += f"  (the peer had oneDNN {'on' if on else 'off'})"
-            print(line, flush=True)
+                onednn = "on" if "oneDNN custom operations are on" in done.stderr else "off"
+    our_rate, _ = statistics.median_low(rounds["dpnn-tf"])
+    for name, results in rounds.items():
+        rate, gigabytes = statistics.median_low(results)
+        spread = f"({min(results)[0]:.0f}-{max(results)[0]:.0f})"
+        ratio = "" if name == "dpnn-tf" else f"dpnn-tf is {our_rate / rate:.2f}x"
+        print(f"{name:24} {rate:4.0f} {spread:9} scans/s  {gigabytes:.1f} GB  {ratio}")
+    print(f"Untouched, Keras had oneDNN {onednn}." + " PyTorch is not installed." * (not has_torch))
 
 
 if __name__ == "__main__":
