@@ -11,6 +11,7 @@ from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
+from data_tools.parallel import one_blas_thread
 from data_tools.prepared import PreparedData, ScanEntry
 from dpnn_tf.recipes import BASELINE_NAMES
 from dpnn_tf.study.calibration import fit_temperature
@@ -111,7 +112,8 @@ def _tune(
         block -= block.mean(axis=1, keepdims=True)
         block /= block.diagonal().mean() or 1.0
         gram, cross = np.split(block, [len(training)])
-        return np.array(list(candidates(gram, class_indices(training, classes), cross)))
+        with one_blas_thread():
+            return np.array(list(candidates(gram, class_indices(training, classes), cross)))
 
     inner = np.concatenate([all_logits(*split) for split in fold.inner], axis=1)
     labels = class_indices([scan for _, validation in fold.inner for scan in validation], classes)
