@@ -56,6 +56,7 @@ def prepare(
     Problems are returned and not raised. A stopped run has no index, and keeps its records.
     """
     run = _Run(source, unlabelled, out, settings, progress)
+    was_finished = (out / INDEX_FILE).exists()
     try:
         out.mkdir(parents=True, exist_ok=True)
         for name in (INDEX_FILE, review.QC_FILE, review.FINDINGS_FILE):
@@ -71,6 +72,9 @@ def prepare(
     except OSError as error:
         remedy = "Free some disk space or check permissions, and run the same command to go on."
         run.findings.append(Finding(str(out), f"Writing failed: {error.strerror}.", remedy))
+    if was_finished:
+        problem = "The data prepared here earlier cannot be trained on until a run succeeds."
+        run.findings.append(Finding(str(out), problem, "Its records are kept for that.", "advice"))
     with suppress(OSError):  # the findings that stopped the run matter more than their copy
         run.save_review()
     return PrepareResult(run.all_findings(), None)
@@ -162,7 +166,7 @@ class _Run:
             self.progress.say(f"Remaking damaged or missing shards: {some_of(store.damaged)}.")
         if store.outcomes and not conversion.reusable:
             problem = "This folder held other scans, or scans prepared with other settings."
-            remedy = "They are replaced once this run succeeds."
+            remedy = "A run that succeeds replaces them; to keep both, use two folders."
             self.findings.append(Finding(str(self.out), problem, remedy, "advice"))
         conversion.check_disk()
         if not conversion.reusable:

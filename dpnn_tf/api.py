@@ -128,12 +128,13 @@ def compare(
     refuse_cluster("compare")
     from data_tools.prepared import PreparedData
     from dpnn_tf.reports.study_page import write_study_page
-    from dpnn_tf.study.comparison import COMPARISON_FILE, compare_studies
+    from dpnn_tf.study.comparison import COMPARISON_FILE, compare_studies, refuse_another_comparison
     from dpnn_tf.study.record import REPORT_FILE
     from dpnn_tf.study.run import run_study
 
     prepared, studies = PreparedData.open(Path(data)), {}
     with output.claim(out, "compare", [COMPARISON_FILE, REPORT_FILE]):
+        refuse_another_comparison(out, prepared.index, next(iter(configs.values())).study)
         for name, settings in configs.items():
             run_study(prepared, settings, out / name, progress)
             studies[name] = _with_page(out / name)

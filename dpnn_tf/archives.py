@@ -29,6 +29,6 @@ def load_arrays(path: Path) -> dict[str, Arrays]:
                 groups.setdefault(group, {})[name] = array
     except (BadZipFile, EOFError, ValueError, NotImplementedError) as error:
         raise refusal(
-            path, "This file is damaged.", "Delete it and run the same command again."
+            path, "This file is damaged.", "Delete it, and run the command that wrote it again."
         ) from error
     return groups

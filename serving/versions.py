@@ -46,7 +46,7 @@ def verify(version: Path) -> tuple[ModelCard, Manifest]:
             raise refusal(
                 path,
                 "This part of the model is missing, damaged or edited.",
-                "Copy or export the model again.",
+                "Copy or export it again. In a run, delete model/ and run the same `dpnn train`.",
             )
     return card, manifest
 

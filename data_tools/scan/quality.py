@@ -82,15 +82,15 @@ def check_brain(
         )
     if scores["alignment"] < FAIR_FIT or scores["likeness"] < _POOR_LIKENESS:
         doubts.append(f"It fits the FDG template poorly ({_fit_in_words(scores)}).")
-    return scores, [Finding(where, doubt, _LOOK, "advice") for doubt in doubts]
+    return scores, [Finding(where, " ".join(doubts), _LOOK, "advice")] if doubts else []
 
 
 def _cause_to_refuse(scores: dict[str, float], placement: Placement) -> tuple[str, str] | None:
     fits, likeness = scores["alignment"] >= FAIR_FIT, scores["likeness"]
     if fits and scores["coverage"] < _LEAST_COVERAGE:
         return (
-            f"{1 - scores['coverage']:.1%} of the brain is missing; at most "
-            f"{1 - _LEAST_COVERAGE:.0%} may be.",
+            f"{1 - scores['coverage']:.1%} of the brain is missing, which is over the limit of "
+            f"{1 - _LEAST_COVERAGE:.0%}.",
             "Give a scan whose field of view covers the whole brain.",
         )
     no_brain = (

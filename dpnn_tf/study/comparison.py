@@ -6,9 +6,13 @@ from typing import ClassVar
 
 import numpy as np
 
+from data_tools.findings import refusal
+from data_tools.prepared import Index
 from data_tools.schema import Section, Stored
+from dpnn_tf.config import CONFIG_FILE, StudySettings, differences, load_config
 from dpnn_tf.study import statistics
 from dpnn_tf.study.predictions import as_arrays, read_predictions
+from dpnn_tf.study.record import RECORD_FILE, StudyRecord, identity_of
 
 COMPARISON_FILE = "comparison.json"
 
@@ -28,6 +32,23 @@ class Comparison(Stored):
     """Each has a study in the folder of its name."""
     differences: dict[str, dict[str, Difference]]
     """By method, the first left out, and then by score."""
+
+
+def refuse_another_comparison(folder: Path, index: Index, design: StudySettings) -> None:
+    """Methods may join a comparison later, but only on its data and its folds."""
+    if not (folder / COMPARISON_FILE).exists():
+        return
+    first = folder / Comparison.read(folder / COMPARISON_FILE).methods[0]
+    if not first.exists():
+        return
+    remedy = "For a new comparison, choose another --out."
+    if StudyRecord.read(first / RECORD_FILE).data_sha256 != identity_of(index):
+        raise refusal(folder, "This folder holds a comparison on other scans or labels.", remedy)
+    if changed := differences(load_config(first / CONFIG_FILE).study, design):
+        keys = ", ".join(f"study.{change}" for change in changed)
+        raise refusal(
+            folder, f"This folder holds a comparison with another config: {keys}.", remedy
+        )
 
 
 def compare_studies(folder: Path, methods: Sequence[str], classes: Sequence[str]) -> Comparison:

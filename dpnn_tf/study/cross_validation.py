@@ -9,12 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from data_tools.prepared import PreparedData
+from data_tools.findings import refusal
+from data_tools.prepared import Index, PreparedData
 from data_tools.progress import Progress
 from data_tools.tables import write_table
+from dpnn_tf.config import Config
 from dpnn_tf.study.calibration import confidence_threshold, fit_temperature
-from dpnn_tf.study.fold_results import FoldResult, Method
+from dpnn_tf.study.fold_results import FoldResult, Method, Origin
 from dpnn_tf.study.predictions import predictions_table, probability_columns
+from dpnn_tf.study.record import identity_of
 from dpnn_tf.study.splits import Fold
 
 HISTORY_FILE = "history.csv"
@@ -23,19 +26,31 @@ FOLDS_FOLDER = "folds"
 
 
 def fit_folds(
-    method: Method, folds: Sequence[Fold], folder: Path, writes: bool, progress: Progress
+    method: Method,
+    folds: Sequence[Fold],
+    folder: Path,
+    index: Index,
+    config: Config,
+    progress: Progress,
+    *,
+    writes: bool = True,
 ) -> list[FoldResult]:
     """Each fold's result is saved as it ends, and one that is already there is not redone."""
-    results = []
+    results, data_sha256 = [], identity_of(index)
     with progress.task("Cross-validation", len(folds)) as advance:
         for fold in folds:
             file = folder / FOLDS_FOLDER / f"{fold.name}.npz"
+            origin = Origin(fold=fold.name, data_sha256=data_sha256, config=config)
             if file.exists():
-                progress.say(f"Resuming: {fold.name} is already done.")
                 result = FoldResult.load(file)
+                if result.origin and Origin.model_validate_json(result.origin) != origin:
+                    problem = "This is of another fold, other data or another config."
+                    raise refusal(file, problem, "Move it away and run the same command again.")
+                progress.say(f"Resuming: {fold.name} is already done.")
             else:
                 started = time.monotonic()
-                result = replace(method.fit(fold), seconds=time.monotonic() - started)
+                result = replace(method.fit(fold), origin=origin.model_dump_json())
+                result = replace(result, seconds=time.monotonic() - started)
                 if writes:
                     result.save(file)
             results.append(result)

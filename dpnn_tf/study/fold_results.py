@@ -7,11 +7,21 @@ from typing import Protocol, Self
 
 import numpy as np
 
+from data_tools.schema import Section
 from dpnn_tf.archives import Arrays, load_arrays, save_arrays
+from dpnn_tf.config import Config
 from dpnn_tf.study.splits import Fold
 
 History = dict[str, list[dict[str, float]]]
 """By job, one row of measures per epoch."""
+
+
+class Origin(Section):
+    """What a fold was made from, since its file may be copied in from another machine."""
+
+    fold: str
+    data_sha256: str
+    config: Config
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,8 @@ class FoldResult:
     weights: Arrays = field(default_factory=dict)
     history: History = field(default_factory=dict)
     seconds: float = 0.0
+    origin: str = ""
+    """An `Origin` as JSON. Format 1 allows it to be missing."""
 
     def save(self, path: Path) -> None:
         scores = {
@@ -32,13 +44,15 @@ class FoldResult:
             "inner_labels": self.inner_labels,
         }
         notes = np.array(json.dumps({"history": self.history, "seconds": self.seconds}).encode())
-        save_arrays(path, {"scores": scores, "weights": self.weights, "notes": {"json": notes}})
+        texts = {"json": notes, "origin": np.array(self.origin.encode())}
+        save_arrays(path, {"scores": scores, "weights": self.weights, "notes": texts})
 
     @classmethod
     def load(cls, path: Path) -> Self:
         saved = load_arrays(path)
         notes = json.loads(saved["notes"]["json"].item())
-        return cls(**{**saved["scores"], **notes}, weights=saved.get("weights", {}))
+        origin = saved["notes"].get("origin", np.array(b"")).item().decode()
+        return cls(**{**saved["scores"], **notes}, weights=saved.get("weights", {}), origin=origin)
 
 
 class Method(Protocol):

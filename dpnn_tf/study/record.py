@@ -46,9 +46,6 @@ class StudyRecord(Stored):
     @classmethod
     def of_cross_validation(cls, index: Index, method: str) -> Self:
         scans = index.labelled + pretraining_pool(index)
-        identity = hashlib.sha256(index.preprocessing.model_dump_json().encode())
-        for scan in scans:
-            identity.update(scan.model_dump_json(exclude={"shard", "offset", "length"}).encode())
         return cls(
             kind="cross_validation",
             method=method,
@@ -56,10 +53,18 @@ class StudyRecord(Stored):
             simulated=index.simulated,
             **index.preprocessing.model_dump(include={"modality", "grid", "intensity"}),
             unlabelled_scans=len(scans) - len(index.labelled),
-            data_sha256=identity.hexdigest(),
+            data_sha256=identity_of(index),
             subjects=tuple(dict.fromkeys(scan.subject for scan in scans)),
             voxels_sha256=tuple(scan.voxels_sha256 for scan in scans),
         )
+
+
+def identity_of(index: Index) -> str:
+    """A hash of the scans, labels and preprocessing, wherever the records lie."""
+    identity = hashlib.sha256(index.preprocessing.model_dump_json().encode())
+    for scan in index.labelled + pretraining_pool(index):
+        identity.update(scan.model_dump_json(exclude={"shard", "offset", "length"}).encode())
+    return identity.hexdigest()
 
 
 def begin_or_resume(folder: Path, record: StudyRecord, config: Config) -> None:

@@ -1,7 +1,8 @@
 """A whole cross-validated study of one method, in one folder. Running it again resumes it."""
 
-import shutil
+import re
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,10 +16,12 @@ from dpnn_tf.runtime import load_tensorflow
 from dpnn_tf.study import cross_validation
 from dpnn_tf.study.baselines import BASELINES
 from dpnn_tf.study.calibration import confidence_threshold
+from dpnn_tf.study.maps import MAPS_FILE
 from dpnn_tf.study.metrics import METRICS_FILE, compute_metrics
 from dpnn_tf.study.predictions import PREDICTIONS_FILE, as_arrays
 from dpnn_tf.study.record import RECORD_FILE, RESULT_NAMES, StudyRecord, begin_or_resume
 from dpnn_tf.study.splits import make_folds
+from serving.versions import list_versions
 
 if TYPE_CHECKING:
     from dpnn_tf.training.trainer import Trainer
@@ -41,13 +44,13 @@ def run_study(data: PreparedData, config: Config, out: Path, progress: Progress)
     record = StudyRecord.of_cross_validation(data.index, config.name)
     with output.claim(out, "train", RUN_NAMES):
         begin_or_resume(out, record, config)
-        if (out / METRICS_FILE).exists():
+        if _is_finished(out, config):
             progress.say(f"{out} already holds this study, finished.")
             return
         cross_validation.write_splits(folds, out)
         trainer = None if config.name in BASELINES else _trainer(data, config, out, progress)
         method = trainer or BASELINES[config.name](data)
-        results = cross_validation.fit_folds(method, folds, out, True, progress)
+        results = cross_validation.fit_folds(method, folds, out, data.index, config, progress)
 
         started = time.monotonic()
         target_error, classes = config.study.target_error, data.index.classes
@@ -55,7 +58,7 @@ def run_study(data: PreparedData, config: Config, out: Path, progress: Progress)
         metrics = compute_metrics(table, classes)
         # To the ensemble every scan is a training scan, so all of them may set its threshold.
         min_confidence = confidence_threshold(*as_arrays(table, classes), target_error)
-        if trainer and config.network.kind != "resnet3d" and not (out / "model" / "1").exists():
+        if _is_exported(config):
             from dpnn_tf.models.network import build_network
             from dpnn_tf.study.finishing import export_ensemble, held_out_maps
 
@@ -63,16 +66,17 @@ def run_study(data: PreparedData, config: Config, out: Path, progress: Progress)
             members = list(zip(folds, results, strict=True))
             maps = held_out_maps(data, network, members, table, progress)
             maps.save(out)
-            export_ensemble(
-                data, config, network, results, metrics, maps, min_confidence, out / "model"
-            )
+            if not list_versions(out / "model"):
+                export_ensemble(
+                    data, config, network, results, metrics, maps, min_confidence, out / "model"
+                )
         seconds = sum(result.seconds for result in results) + time.monotonic() - started
         record = record.model_copy(update={"seconds": seconds, "min_confidence": min_confidence})
         record.write(out / RECORD_FILE)
         cross_validation.write_history(results, out)
         write_table(table, out / PREDICTIONS_FILE)
         metrics.write(out / METRICS_FILE)
-        shutil.rmtree(out / "checkpoints", ignore_errors=True)
+        _delete_checkpoints(out / "checkpoints")
 
 
 def run_one_fold(
@@ -86,15 +90,38 @@ def run_one_fold(
         begin_or_resume(out, StudyRecord.of_cross_validation(data.index, config.name), config)
     with output.exclusive(out / f"{output.MARKER}.fold-{number}.lock"):
         trainer = _trainer(data, config, out, progress)
-        cross_validation.fit_folds(trainer, [folds[number - 1]], out, True, progress)
+        cross_validation.fit_folds(trainer, [folds[number - 1]], out, data.index, config, progress)
 
 
 def assist(data: PreparedData, config: Config, out: Path, progress: Progress) -> None:
     """Take this worker's share of every step of the chief's `run_study`, and write nothing."""
-    if not (out / METRICS_FILE).exists():
+    if not _is_finished(out, config):
         folds = make_folds(data.index, config.study)
         trainer = _trainer(data, config, out, progress)
-        cross_validation.fit_folds(trainer, folds, out, False, progress)
+        cross_validation.fit_folds(trainer, folds, out, data.index, config, progress, writes=False)
+
+
+def _is_exported(config: Config) -> bool:
+    return config.name not in BASELINES and config.network.kind != "resnet3d"
+
+
+def _is_finished(out: Path, config: Config) -> bool:
+    """A result that has been deleted is made again from the folds."""
+    if _is_exported(config) and not ((out / MAPS_FILE).exists() and list_versions(out / "model")):
+        return False
+    return (out / PREDICTIONS_FILE).exists() and (out / METRICS_FILE).exists()
+
+
+def _delete_checkpoints(folder: Path) -> None:
+    """Only ours: the folder stays if the user has put something in it."""
+    output.delete_partial_files(folder)
+    for file in folder.glob("*"):
+        if re.fullmatch(
+            r"(fold-\d+-)?(pretraining|finetuning(-inner-\d+)?)\.(npz|lock)", file.name
+        ):
+            file.unlink()
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _trainer(data: PreparedData, config: Config, out: Path, progress: Progress) -> "Trainer":

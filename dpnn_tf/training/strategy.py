@@ -36,7 +36,7 @@ def explained(job: str) -> Iterator[None]:
         raise refusal(
             job,
             "The disk or the memory ran out.",
-            "Free some and run the same command to go on, or lower the batch size.",
+            "Free some and run the same command to go on, or try a smaller batch in a new --out.",
         ) from error
     except tf.errors.OpError as error:
         if not is_clustered():

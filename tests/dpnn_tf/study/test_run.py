@@ -151,3 +151,33 @@ def test_prepare_leaves_a_newer_releases_data_as_it_is(cohort, prepared, tmp_pat
     with pytest.raises(RefusalError, match="prepared data has format version 2"):
         api.prepare(cohort / "labels.csv", data)
     assert {file: file.read_bytes() for file in before} == before
+
+
+@pytest.mark.parametrize("lost", ["model", "maps.npz", "predictions.csv"])
+def test_a_deleted_result_is_made_again_and_the_users_files_stay(prepared, run, lost, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns(lost))
+    (copy / "checkpoints").mkdir()
+    for name in ("notes.npz", "fold-1-finetuning-inner-2.npz"):
+        (copy / "checkpoints" / name).touch()
+    api.train(prepared, copy)
+    assert (copy / "predictions.csv").read_bytes() == (run / "predictions.csv").read_bytes()
+    assert (copy / "maps.npz").stat().st_size == (run / "maps.npz").stat().st_size
+    assert [version.name for version in (copy / "model").glob("[0-9]")] == ["1"]
+    assert [file.name for file in (copy / "checkpoints").iterdir()] == ["notes.npz"]
+    assert not (run / "checkpoints").exists()
+
+
+def test_a_comparison_takes_in_nothing_from_other_data_or_other_folds(prepared, blobs, tmp_path):
+    out, other = tmp_path / "out", tmp_path / "other"
+    api.compare(prepared, out, methods=["tensor-svm"])
+    data = api.prepare(blobs(), tmp_path / "data", config="generic").folder
+    with pytest.raises(RefusalError, match="comparison on other scans"):
+        api.compare(data, out, methods=["ssm-pca"])
+    with pytest.raises(RefusalError, match=r"another config: study\.seed=0"):
+        api.compare(prepared, out, methods=["ssm-pca"], overrides=["study.seed=1"])
+
+    api.compare(prepared, other, methods=["tensor-svm"], overrides=["study.seed=1"])
+    shutil.copy(other / "tensor-svm/folds/fold-2.npz", out / "tensor-svm/folds")
+    (out / "tensor-svm/metrics.json").unlink()
+    with pytest.raises(RefusalError, match=r"fold-2\.npz: This is of another fold"):
+        api.compare(prepared, out, methods=["tensor-svm"])
