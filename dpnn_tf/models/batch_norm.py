@@ -1,7 +1,7 @@
 """Batch norm over the whole batch of all replicas, in four passes over the features.
 
-Differentiated operation by operation, as Keras does it, it takes some fifteen. TensorFlow's fused
-kernel cannot share its statistics between replicas, and is slow at the paper's odd widths.
+Keras differentiates it operation by operation, each a pass of its own. TensorFlow's fused kernel
+cannot share its statistics between replicas, and is slow at the paper's odd widths.
 """
 
 import math
@@ -13,6 +13,8 @@ import tensorflow as tf
 Gradients = Callable[..., tuple[tf.Tensor, ...]]
 
 _MOST_SLABS = 16
+# On a GPU, XLA needs compilers that not every installation has.
+_fused = tf.function(jit_compile=not tf.config.list_physical_devices("GPU"), autograph=False)
 
 
 class BatchNorm(keras.layers.BatchNormalization):
@@ -61,7 +63,7 @@ def _mean_of_replicas(rows: tf.Tensor) -> list[tf.Tensor]:
     return tf.unstack(tf.distribute.get_replica_context().all_reduce("mean", rows))
 
 
-@tf.function(jit_compile=True, autograph=False)
+@_fused
 def _channel_sums(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
     """``[2, channels]``: the sums of ``a`` and of ``a b``.
 
@@ -75,6 +77,6 @@ def _channel_sums(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(tf.reshape(rows, [2, width, channels]), axis=1)
 
 
-@tf.function(jit_compile=True, autograph=False)
+@_fused
 def _weighted_sum(terms: list[tf.Tensor], weights: list[tf.Tensor], shift: tf.Tensor) -> tf.Tensor:
     return sum((term * weight for term, weight in zip(terms, weights, strict=True)), shift)

@@ -19,9 +19,8 @@ def conv_block(
 
 
 def _activate(convolved: keras.KerasTensor, name: str, activation: str) -> keras.KerasTensor:
-    return layers.Activation(activation)(
-        BatchNorm(momentum=MOMENTUM, name=f"{name}_norm")(convolved)
-    )
+    norm = BatchNorm(momentum=MOMENTUM, name=f"{name}_norm")
+    return layers.Activation(activation)(norm(convolved))
 
 
 def front_end(shape: tuple[int, ...], tiled: bool) -> keras.Model:

@@ -79,8 +79,6 @@ class TiledConv2D(keras.layers.Layer):
     def _image(self, products: tf.Tensor) -> tf.Tensor:
         (down, across), (height, width) = _tile_counts(self.size), self.size
         outputs = _A @ tf.reshape(products, [_PATCH**2, -1])
-        outputs = tf.transpose(
-            tf.reshape(outputs, [_TILE, _TILE, down, across, -1]), [2, 0, 3, 1, 4]
-        )
-        outputs = tf.reshape(outputs, [down * _TILE, across * _TILE, -1])
-        return tf.slice(outputs, [0, 0, 0], [height, width, -1])
+        tiles = tf.reshape(outputs, [_TILE, _TILE, down, across, -1])
+        image = tf.reshape(tf.transpose(tiles, [2, 0, 3, 1, 4]), [down * _TILE, across * _TILE, -1])
+        return tf.slice(image, [0, 0, 0], [height, width, -1])

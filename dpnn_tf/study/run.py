@@ -36,6 +36,7 @@ RUN_NAMES = (
     "tensorboard",
     "model",
 )
+_CHECKPOINT_NAME = re.compile(r"(fold-\d+-)?(pretraining|finetuning(-inner-\d+)?)\.(npz|lock)")
 
 
 def run_study(data: PreparedData, config: Config, out: Path, progress: Progress) -> None:
@@ -48,8 +49,8 @@ def run_study(data: PreparedData, config: Config, out: Path, progress: Progress)
             progress.say(f"{out} already holds this study, finished.")
             return
         cross_validation.write_splits(folds, out)
-        trainer = None if config.name in BASELINES else _trainer(data, config, out, progress)
-        method = trainer or BASELINES[config.name](data)
+        baseline = BASELINES.get(config.name)
+        method = baseline(data) if baseline else _trainer(data, config, out, progress)
         results = cross_validation.fit_folds(method, folds, out, data.index, config, progress)
 
         started = time.monotonic()
@@ -116,9 +117,7 @@ def _delete_checkpoints(folder: Path) -> None:
     """Only ours: the folder stays if the user has put something in it."""
     output.delete_partial_files(folder)
     for file in folder.glob("*"):
-        if re.fullmatch(
-            r"(fold-\d+-)?(pretraining|finetuning(-inner-\d+)?)\.(npz|lock)", file.name
-        ):
+        if _CHECKPOINT_NAME.fullmatch(file.name):
             file.unlink()
     with suppress(OSError):
         folder.rmdir()
