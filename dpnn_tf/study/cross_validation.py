@@ -43,14 +43,14 @@ def fit_folds(
             origin = Origin(fold=fold.name, data_sha256=data_sha256, config=config)
             if file.exists():
                 result = FoldResult.load(file)
-                if result.origin and Origin.model_validate_json(result.origin) != origin:
+                if result.origin not in (None, origin):
                     problem = "This is of another fold, other data or another config."
                     raise refusal(file, problem, "Move it away and run the same command again.")
                 progress.say(f"Resuming: {fold.name} is already done.")
             else:
                 started = time.monotonic()
-                result = replace(method.fit(fold), origin=origin.model_dump_json())
-                result = replace(result, seconds=time.monotonic() - started)
+                result = method.fit(fold)
+                result = replace(result, seconds=time.monotonic() - started, origin=origin)
                 if writes:
                     result.save(file)
             results.append(result)

@@ -34,8 +34,8 @@ class FoldResult:
     weights: Arrays = field(default_factory=dict)
     history: History = field(default_factory=dict)
     seconds: float = 0.0
-    origin: str = ""
-    """An `Origin` as JSON. Format 1 allows it to be missing."""
+    origin: Origin | None = None
+    """Format 1 allows it to be missing."""
 
     def save(self, path: Path) -> None:
         scores = {
@@ -44,15 +44,18 @@ class FoldResult:
             "inner_labels": self.inner_labels,
         }
         notes = np.array(json.dumps({"history": self.history, "seconds": self.seconds}).encode())
-        texts = {"json": notes, "origin": np.array(self.origin.encode())}
+        texts = {"json": notes}
+        if self.origin:
+            texts["origin"] = np.array(self.origin.model_dump_json().encode())
         save_arrays(path, {"scores": scores, "weights": self.weights, "notes": texts})
 
     @classmethod
     def load(cls, path: Path) -> Self:
         saved = load_arrays(path)
         notes = json.loads(saved["notes"]["json"].item())
-        origin = saved["notes"].get("origin", np.array(b"")).item().decode()
-        return cls(**{**saved["scores"], **notes}, weights=saved.get("weights", {}), origin=origin)
+        if "origin" in saved["notes"]:
+            notes["origin"] = Origin.model_validate_json(saved["notes"]["origin"].item())
+        return cls(**{**saved["scores"], **notes}, weights=saved.get("weights", {}))
 
 
 class Method(Protocol):

@@ -59,7 +59,7 @@ def run_study(data: PreparedData, config: Config, out: Path, progress: Progress)
         metrics = compute_metrics(table, classes)
         # To the ensemble every scan is a training scan, so all of them may set its threshold.
         min_confidence = confidence_threshold(*as_arrays(table, classes), target_error)
-        if _is_exported(config):
+        if _lacks_maps_or_model(out, config):
             from dpnn_tf.models.network import build_network
             from dpnn_tf.study.finishing import export_ensemble, held_out_maps
 
@@ -102,15 +102,16 @@ def assist(data: PreparedData, config: Config, out: Path, progress: Progress) ->
         cross_validation.fit_folds(trainer, folds, out, data.index, config, progress, writes=False)
 
 
-def _is_exported(config: Config) -> bool:
-    return config.name not in BASELINES and config.network.kind != "resnet3d"
+def _lacks_maps_or_model(out: Path, config: Config) -> bool:
+    """Only projection networks have them."""
+    projects = config.name not in BASELINES and config.network.kind != "resnet3d"
+    return projects and not ((out / MAPS_FILE).exists() and list_versions(out / "model"))
 
 
 def _is_finished(out: Path, config: Config) -> bool:
     """A result that has been deleted is made again from the folds."""
-    if _is_exported(config) and not ((out / MAPS_FILE).exists() and list_versions(out / "model")):
-        return False
-    return (out / PREDICTIONS_FILE).exists() and (out / METRICS_FILE).exists()
+    scored = (out / PREDICTIONS_FILE).exists() and (out / METRICS_FILE).exists()
+    return scored and not _lacks_maps_or_model(out, config)
 
 
 def _delete_checkpoints(folder: Path) -> None:

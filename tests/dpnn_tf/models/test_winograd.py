@@ -1,14 +1,13 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import signal
 
 from dpnn_tf.models.winograd import TiledConv2D, Tiles
 
 
-@settings(derandomize=True, deadline=None, max_examples=20)
 @given(*(st.integers(1, most) for most in (20, 20, 5, 4)))
 @example(95, 69, 79, 2)
 def test_tiles_and_their_convolution_are_scipys_correlation(height, width, channels, filters):
