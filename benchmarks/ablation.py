@@ -16,10 +16,10 @@ from scipy import ndimage
 from data_tools.simulator import PAPER_COUNTS, SCANNERS, Simulator, simulate
 from dpnn_tf import api
 from dpnn_tf.config import StudySettings, load_config
-from dpnn_tf.runtime import load_tensorflow
 from dpnn_tf.study.baselines import BASELINES
 from dpnn_tf.study.splits import class_indices, make_folds
 from dpnn_tf.study.statistics import balanced_accuracy
+from serving.runtime import load_tensorflow
 
 SEED, DRAWS, POOL = 500, 3, 500
 COUNTS = {name: 6 * count for name, count in PAPER_COUNTS.items()}

@@ -4,60 +4,9 @@ python -m benchmarks.attribution DATA RUN
 """
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from data_tools.prepared import PreparedData
-from data_tools.progress import SILENT
-from data_tools.simulator.anatomy import anatomy_on
-from data_tools.simulator.diseases import CHANGE_PERCENT
-from dpnn_tf.config import load_config
-from dpnn_tf.runtime import load_tensorflow
-from dpnn_tf.study.fold_results import FoldResult
-from dpnn_tf.study.maps import StudyMaps
-from dpnn_tf.study.predictions import read_predictions
-from dpnn_tf.study.splits import make_folds
-
-CHANGED = {
-    "MSA": [name for name, change in CHANGE_PERCENT.items() if min(change[1:3]) <= -8],
-    "PSP": [name for name, change in CHANGE_PERCENT.items() if change[3] <= -8],
-}
-"""The regions that each disease lowers by 8% or more. PD has none."""
-
-
-def densities(maps, index):
-    """A class's mean attribution in its changed regions, over its mean size in the other regions.
-
-    The numerator keeps its sign, so evidence against the class does not count for it.
-    """
-    anatomy, ratios = anatomy_on(index.preprocessing.grid), {}
-    for name, regions in CHANGED.items():
-        attribution = maps.classes[index.classes.index(name)]["attribution"]
-        changed = anatomy.mask(*regions)
-        rest = np.abs(attribution[anatomy.mask() & ~changed])
-        ratios[name] = round(float(attribution[changed].mean() / rest.mean()), 1)
-    return ratios
-
-
-def trained_and_randomised(data_folder, run):
-    """Randomising shuffles each array of the compression and classification parts."""
-    load_tensorflow()
-    from dpnn_tf.models.network import build_network
-    from dpnn_tf.study.finishing import held_out_maps
-
-    data, config = PreparedData.open(data_folder), load_config(run / "config.yaml")
-    rng, members = np.random.default_rng(0), []
-    for fold in make_folds(data.index, config.study):
-        result = FoldResult.load(run / "folds" / f"{fold.name}.npz")
-        learnt = {name: w for name, w in result.weights.items() if "front_end" not in name}
-        shuffled = {name: rng.permuted(weights) for name, weights in learnt.items()}
-        members.append((fold, replace(result, weights=result.weights | shuffled)))
-    network = build_network(config.network, data.index.preprocessing, len(data.index.classes))
-    randomised = held_out_maps(data, network, members, read_predictions(run), SILENT)
-    return densities(StudyMaps.load(run), data.index), densities(randomised, data.index)
-
+from tests.dpnn_tf.study.attribution_density import trained_and_randomised
 
 if __name__ == "__main__":
     trained, randomised = trained_and_randomised(*map(Path, sys.argv[1:]))

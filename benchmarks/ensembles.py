@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from data_tools.grid import MNI_GRID
+from data_tools.scan.grid import MNI_GRID
 from data_tools.scan.preprocess import preprocess
-from data_tools.settings import Preprocessing
+from data_tools.scan.settings import Preprocessing
 from data_tools.simulator.scans import Simulator
 from dpnn_tf.config import load_config
 from serving.card import ModelCard, Provenance
-from serving.reference import fit_reference
+from serving.export.reference import fit_reference
 
 if TYPE_CHECKING:
     import keras
@@ -41,7 +41,7 @@ def export_ensemble(recipe: str, volumes: np.ndarray, base: Path) -> "keras.Mode
     from dpnn_tf.models.adaptive import adapt, is_adaptive
     from dpnn_tf.models.ensemble import build_ensemble
     from dpnn_tf.models.network import build_network
-    from serving.export import export_model
+    from serving.export.saved_model import export_model
 
     rng = np.random.default_rng(0)
     network = build_network(load_config(recipe).network, FDG, len(CLASSES))

@@ -18,11 +18,11 @@ import pandas as pd
 
 from benchmarks.ensembles import CLASSES, FDG, export_ensemble, simulated_volumes
 from benchmarks.processes import memory_mb
-from data_tools import review
-from data_tools.tables import write_table
+from data_tools.base.tables import write_table
+from data_tools.prepare import review
 from dpnn_tf import api
 from dpnn_tf.config import CONFIG_FILE, load_config
-from dpnn_tf.runtime import load_tensorflow
+from serving.runtime import load_tensorflow
 
 COHORT_SCANS, STUDY_SCANS, PATIENTS, PLOTTED = 1500, 257, 4, 10
 
@@ -57,7 +57,7 @@ def save_cohort(folder: Path, volumes: np.ndarray) -> None:
 
 
 def save_study(folder: Path, volumes: np.ndarray) -> None:
-    from dpnn_tf.study import cross_validation, maps, metrics, predictions, record
+    from dpnn_tf.study import cross_validation, description, maps, metrics, predictions
 
     rng, collector, rows = np.random.default_rng(0), maps.MapCollector(), []
     for row in range(STUDY_SCANS):
@@ -79,9 +79,9 @@ def save_study(folder: Path, volumes: np.ndarray) -> None:
         history[[f"{split}_loss", f"{split}_accuracy"]] = rng.random((len(history), 2))
     write_table(history, folder / cross_validation.HISTORY_FILE)
     space = FDG.model_dump(include={"modality", "grid", "intensity"})
-    record.StudyRecord(
+    description.StudyDescription(
         kind="cross_validation", method="default", classes=CLASSES, simulated=True, **space
-    ).write(folder / record.RECORD_FILE)
+    ).write(folder / description.DESCRIPTION_FILE)
 
 
 def report(name: str, started: float, page: Path) -> float:

@@ -15,7 +15,7 @@ import pandas as pd
 from benchmarks.ensembles import CLASSES, RECIPES, export_ensemble, simulated_volumes
 from benchmarks.processes import DPNN, measure
 from data_tools.simulator.scans import Simulator
-from dpnn_tf.runtime import load_tensorflow
+from serving.runtime import load_tensorflow
 
 COUNTS = (1, 257)
 DISTINCT_SCANS = 32

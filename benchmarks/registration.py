@@ -19,16 +19,17 @@ import nibabel
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.poses import in_scanner, random_pose
-from data_tools.grid import MNI_GRID
-from data_tools.scan.alignment import aligner_for
+from data_tools.scan.grid import MNI_GRID
 from data_tools.scan.preprocess import preprocess
-from data_tools.scan.reading import read_volume
-from data_tools.scan.registration import register
+from data_tools.scan.reading.loading import read_volume
 from data_tools.scan.resampling import resample
-from data_tools.scan.template import TEMPLATE_GRID, mean_template, uptake_of
+from data_tools.scan.settings import Preprocessing
+from data_tools.scan.space.alignment import aligner_for
+from data_tools.scan.space.registration import register
+from data_tools.scan.space.template import TEMPLATE_GRID, mean_template, uptake_of
 from data_tools.scan.volume import Volume
-from data_tools.settings import Preprocessing, ReadingOptions
+from data_tools.settings import ReadingOptions
+from tests.synthetic.poses import in_scanner, random_pose
 
 # Prints, for each scan, the seconds taken and the map from MNI to the scan in RAS coordinates.
 ANTS_PEER = """

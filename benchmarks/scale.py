@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.processes import DPNN, measure
-from data_tools.prepared import INDEX_FILE, PreparedData
+from data_tools.records.index import INDEX_FILE, PreparedData
 from dpnn_tf.config import CONFIG_FILE
 
 

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.poses import in_scanner, random_pose, write_dicom
 from data_tools.simulator import PAPER_COUNTS, Simulator
 from dpnn_tf.api import load_model
+from tests.synthetic.dicom import write_dicom
+from tests.synthetic.poses import in_scanner, random_pose
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.ensembles import RECIPES, export_ensemble, simulated_volumes
 from benchmarks.processes import DPNN, memory_mb, running
-from dpnn_tf.runtime import load_tensorflow
+from serving.runtime import load_tensorflow
 
 ROUNDS = 4
 REQUESTS_PER_ROUND = 80

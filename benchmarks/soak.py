@@ -18,9 +18,9 @@ from grpc import StatusCode
 
 from benchmarks.ensembles import export_ensemble, simulated_volumes
 from benchmarks.processes import DPNN, memory_mb, running
-from dpnn_tf.runtime import load_tensorflow
-from serving.publish import publish
-from serving.session import Session
+from serving.export.publish import publish
+from serving.local import Session
+from serving.runtime import load_tensorflow
 
 REQUESTS = 5000
 CLIENTS = 8

@@ -23,13 +23,13 @@ SIGMOID_BLOCK, POOLED_BLOCKS = 4, range(5, 9)
 
 
 def ours(folder, on_epoch):
-    from dpnn_tf.runtime import load_tensorflow
+    from serving.runtime import load_tensorflow
 
     load_tensorflow()
     import tensorflow as tf
 
-    from data_tools.prepared import PreparedData
-    from data_tools.progress import SILENT
+    from data_tools.base.progress import SILENT
+    from data_tools.records.index import PreparedData
     from dpnn_tf.config import load_config
     from dpnn_tf.models.network import build_network
     from dpnn_tf.study.splits import class_indices
@@ -99,7 +99,7 @@ def pytorch(folder, on_epoch, layout):
     import torch
     from torch import nn
 
-    from data_tools.prepared import PreparedData
+    from data_tools.records.index import PreparedData
 
     data, layout = PreparedData.open(folder), getattr(torch, layout)
     scans = torch.stack([torch.from_numpy(data.read(s).volume) for s in data.index.labelled])

@@ -11,16 +11,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from data_tools import output
-from data_tools.findings import RefusalError
-from data_tools.progress import SILENT, Progress
+from data_tools.base import output
+from data_tools.base.findings import RefusalError
+from data_tools.base.progress import SILENT, Progress
 from dpnn_tf.config import CONFIG_FILE, Overrides, differences, load_config
 from dpnn_tf.recipes import METHODS, config_for, method_configs
 from dpnn_tf.training.cluster import is_assisting_worker, refuse_cluster
 
 if TYPE_CHECKING:
-    from data_tools.prepared import PreparedData
-    from dpnn_tf.model import Model
+    from data_tools.records.index import PreparedData
+    from dpnn_tf.prediction import Model
     from dpnn_tf.study.results import Study
     from serving.connection import ConnectionOptions
 
@@ -40,11 +40,13 @@ def prepare(
 ) -> PreparedData:
     """Check a sheet or folder of scans and write TFRecords, qc.csv and cohort.html in ``out``."""
     settings, out = load_config(config, overrides), Path(out)
-    from data_tools import prepare as preparation
-    from data_tools.prepared import INDEX_FILE, Index
+    from data_tools.prepare import pipeline as preparation
+    from data_tools.records.index import INDEX_FILE, Index
     from dpnn_tf.reports.cohort_page import COHORT_PAGE, write_cohort_page
 
-    with output.claim(out, "prepare", [*preparation.OUTPUT_NAMES, CONFIG_FILE, COHORT_PAGE]):
+    with output.locked_folder(
+        out, "prepare", [*preparation.OUTPUT_NAMES, CONFIG_FILE, COHORT_PAGE]
+    ):
         Index.refuse_if_newer(out / INDEX_FILE)
         if (out / CONFIG_FILE).exists() and (
             changed := differences(load_config(out / CONFIG_FILE).data, settings.data)
@@ -85,7 +87,7 @@ def train(
     Under ``TF_CONFIG`` the workers other than the chief return None.
     """
     settings, out = config_for(Path(data), config, overrides), Path(out)
-    from data_tools.prepared import PreparedData
+    from data_tools.records.index import PreparedData
     from dpnn_tf.study import run
 
     prepared = PreparedData.open(Path(data))
@@ -108,7 +110,7 @@ def train_fold(
     """Train one fold, counting from 1, as a job of its own. `train` then gathers the folds."""
     settings = config_for(Path(data), config, overrides)
     refuse_cluster("train --fold")
-    from data_tools.prepared import PreparedData
+    from data_tools.records.index import PreparedData
     from dpnn_tf.study.run import run_one_fold
 
     run_one_fold(PreparedData.open(Path(data)), settings, Path(out), fold, progress)
@@ -126,14 +128,14 @@ def compare(
     """Run recipes, YAML files and baselines on the same folds, each in ``out/<its name>``."""
     configs, out = method_configs(Path(data), methods, config, overrides), Path(out)
     refuse_cluster("compare")
-    from data_tools.prepared import PreparedData
+    from data_tools.records.index import PreparedData
     from dpnn_tf.reports.study_page import write_study_page
     from dpnn_tf.study.comparison import COMPARISON_FILE, compare_studies, refuse_another_comparison
-    from dpnn_tf.study.record import REPORT_FILE
+    from dpnn_tf.study.description import REPORT_FILE
     from dpnn_tf.study.run import run_study
 
     prepared, studies = PreparedData.open(Path(data)), {}
-    with output.claim(out, "compare", [COMPARISON_FILE, REPORT_FILE]):
+    with output.locked_folder(out, "compare", [COMPARISON_FILE, REPORT_FILE]):
         refuse_another_comparison(out, prepared.index, next(iter(configs.values())).study)
         for name, settings in configs.items():
             run_study(prepared, settings, out / name, progress)
@@ -145,7 +147,7 @@ def compare(
 
 def load_model(model: PathLike, *, connection: ConnectionOptions | None = None) -> Model:
     """Open a run folder, an exported model's folder, or ``grpc[s]://HOST:PORT/NAME``."""
-    from dpnn_tf.model import Model
+    from dpnn_tf.prediction import Model
 
     return Model(model, connection)
 
@@ -168,14 +170,14 @@ def evaluate(
     """
     settings, out = load_config(config, overrides).data, Path(out)
     from data_tools.cohort import read_cohort
+    from dpnn_tf.study.description import training_description
     from dpnn_tf.study.evaluation import evaluate_cohort
-    from dpnn_tf.study.record import training_record
 
     cohort = read_cohort(Path(source), settings)
     evaluate_cohort(
         load_model(model, connection=connection).predictor,
         cohort,
-        training_record(Path(model)),
+        training_description(Path(model)),
         out,
         reading=settings.reading,
         ids_coincide=ids_coincide,

@@ -18,8 +18,8 @@ from pydantic import (
     model_validator,
 )
 
-from data_tools.findings import Finding, RefusalError, refusal
-from data_tools.schema import Section
+from data_tools.base.findings import Finding, RefusalError, refusal
+from data_tools.base.schema import Section
 from data_tools.settings import DataSettings
 
 CONFIG_FILE = "config.yaml"

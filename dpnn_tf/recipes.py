@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from data_tools.findings import refusal
+from data_tools.base.findings import refusal
 from dpnn_tf.config import CONFIG_FILE, RECIPES, Config, Overrides, flatten, load_config
 
 BASELINE_NAMES = ("tensor-svm", "ssm-pca")

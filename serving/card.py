@@ -6,8 +6,8 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from data_tools.schema import PackedArray, Section, Stored
-from data_tools.settings import Preprocessing
+from data_tools.base.schema import PackedArray, Section, Stored
+from data_tools.scan.settings import Preprocessing
 
 INTENDED_USE = (
     "For research use only; not a medical device. The model knows only the classes that it was "

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from data_tools.findings import refusal
+from data_tools.base.findings import refusal
 
 MAX_MESSAGE_BYTES = 64 * 2**20
 """Some 30 scans at 2 mm. gRPC's own limit, 4 MiB, holds two."""

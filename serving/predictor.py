@@ -6,16 +6,19 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 import numpy as np
+from nibabel import Nifti1Image
 from nibabel.spatialimages import SpatialImage
 
-from data_tools.findings import RefusalError
-from data_tools.parallel import threaded_map
+from data_tools.base.findings import RefusalError
+from data_tools.base.parallel import threaded_map
 from data_tools.scan.preprocess import Preprocessed, preprocess_all
+from data_tools.scan.reading.identity import Identity
+from data_tools.scan.volume import nifti_image
 from data_tools.settings import ReadingOptions
 from serving.card import ModelCard
 from serving.connection import ConnectionOptions, is_address
-from serving.session import InvalidInputError, Session, Tensors
-from serving.versions import newest_version
+from serving.export.versions import newest_version
+from serving.local import InvalidInputError, Session, Tensors
 
 IN_FLIGHT = 4
 """Scans being answered at once, while the next ones are read. Their threads mostly wait."""
@@ -46,6 +49,19 @@ class Prediction:
     attribution: np.ndarray | None = field(default=None, repr=False)
     """With ``explain``: what each voxel adds to the log-odds of the predicted class against the
     others, compared with the training mean."""
+    identity: Identity | None = field(default=None, repr=False)
+    """Whose scan it is, if its header says."""
+
+
+def attribution_image(attribution: np.ndarray, card: ModelCard) -> Nifti1Image:
+    """A prediction's ``attribution`` as an image on the model's grid."""
+    settings = card.preprocessing
+    return nifti_image(
+        attribution,
+        settings.grid,
+        in_mni=settings.modality == "fdg",
+        description="attribution, log-odds per voxel",
+    )
 
 
 class Backend(Protocol):
@@ -97,6 +113,7 @@ class Predictor:
             quality=scan.quality,
             registered=scan.registered,
             voxels_sha256=scan.voxels_sha256,
+            identity=scan.identity,
         )
 
     def _answer_volume(self, volume: np.ndarray, explain: bool) -> Prediction:
@@ -127,7 +144,7 @@ class Predictor:
 def load_predictor(model: str | Path, *, connection: ConnectionOptions | None = None) -> Predictor:
     """``model`` is a run, base or version folder, or ``grpc[s]://HOST:PORT/NAME``."""
     if is_address(model):
-        from serving.client import RemoteModel  # its stubs import all of TensorFlow
+        from serving.grpc.client import RemoteModel  # its stubs import all of TensorFlow
 
         return Predictor(RemoteModel(str(model), connection or ConnectionOptions()))
     return Predictor(Session(newest_version(Path(model))))

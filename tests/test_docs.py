@@ -31,7 +31,7 @@ def test_each_command_parses(line):
 
 
 def test_every_config_key_is_documented():
-    manual = COMMANDS_PAGE + TEXTS[ROOT / "docs" / "cohort.md"]
+    manual = "".join(TEXTS.values())
     for key in flatten(load_config().model_dump()):
         assert f"{key.rpartition('.')[2]}`" in manual, key
 

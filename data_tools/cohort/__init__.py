@@ -2,6 +2,6 @@
 
 from data_tools.cohort.listing import Cohort, CohortScan
 from data_tools.cohort.sources import read_cohort, read_unlabelled
-from data_tools.scan.files import find_scans
+from data_tools.scan.reading.files import find_scans
 
 __all__ = ["Cohort", "CohortScan", "find_scans", "read_cohort", "read_unlabelled"]

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
-from data_tools.findings import refusal
+from data_tools.base.findings import refusal
 
 MAX_SHEET_BYTES = 200_000_000
 """For a workbook, once unzipped."""

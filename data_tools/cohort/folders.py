@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+from data_tools.base.findings import Finding
 from data_tools.cohort.listing import Row, some_of
-from data_tools.findings import Finding
-from data_tools.scan.files import find_scans, is_image, scan_name
+from data_tools.scan.reading.files import find_scans, is_image, scan_name
 
 _BIDS_SUBJECT = re.compile(r"(?:^|[/_])(sub-[a-z0-9]+)", re.IGNORECASE)
 

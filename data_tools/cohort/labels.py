@@ -6,28 +6,28 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from data_tools.base.findings import Finding
 from data_tools.cohort.listing import Row, some_of
-from data_tools.findings import Finding
 
 _NO_VALUE = re.compile(r"|n/?a|nan|null|[-?.\u2013\u2014]+|#(n/a|\w+[!?]|div/0!)", re.IGNORECASE)
 _MANGLED_BY_EXCEL = re.compile(r"\d[.,]\d+E\+\d+|\d{4}-\d\d-\d\d 00:00:00")
 
 
-def folded(text: str) -> str:
+def normalised(text: str) -> str:
     """What spellings of one name have in common. pandas saves 1 as 1.0 in a column with gaps."""
     words = unicodedata.normalize("NFKC", text).casefold().split()
     return re.sub(r"^(\d+)\.0$", r"\1", " ".join(words)).rstrip(".")
 
 
-def person(subject: str) -> str:
+def subject_key(subject: str) -> str:
     """What IDs that may be one person's have in common: Excel makes 15 of 015."""
-    return re.sub(r"(?<![0-9])0+(?=[0-9])", "", folded(subject))
+    return re.sub(r"(?<![0-9])0+(?=[0-9])", "", normalised(subject))
 
 
 def lookalike_ids(rows: list[Row], where: str) -> list[Finding]:
     ids = defaultdict(set)
     for row in rows:
-        ids[person(row.subject)].add(row.subject)
+        ids[subject_key(row.subject)].add(row.subject)
     pairs = [" and ".join(sorted(alike)) for alike in ids.values() if len(alike) > 1]
     problem = f"Some IDs differ only in leading zeros: {some_of(pairs)}."
     remedy = "They count as different subjects, but neither is trained on when the other is tested."
@@ -38,19 +38,19 @@ def _unify(rows: list[Row], column: str, preferred: Iterable[str] = ()) -> None:
     """Give every row the commonest spelling, so that the order of the rows does not matter."""
     counts = Counter(" ".join(getattr(row, column).split()) for row in rows)
     ranked = [*preferred, *sorted(counts, key=lambda spelling: (-counts[spelling], spelling))]
-    spellings = {folded(spelling): spelling for spelling in reversed(ranked)}
+    spellings = {normalised(spelling): spelling for spelling in reversed(ranked)}
     for row in rows:
-        setattr(row, column, spellings[folded(getattr(row, column))])
+        setattr(row, column, spellings[normalised(getattr(row, column))])
 
 
 def tidy(rows: list[Row], class_map: dict[str, str]) -> None:
-    renamed = {folded(old): new for old, new in class_map.items()}
+    renamed = {normalised(old): new for old, new in class_map.items()}
     for row in rows:
-        row.diagnosis = renamed.get(folded(row.diagnosis), row.diagnosis)
+        row.diagnosis = renamed.get(normalised(row.diagnosis), row.diagnosis)
         for column in ("diagnosis", "site", "fold"):
             if _NO_VALUE.fullmatch(getattr(row, column)):
                 setattr(row, column, "")
-        row.fold = folded(row.fold) if row.fold.endswith(".0") else row.fold
+        row.fold = normalised(row.fold) if row.fold.endswith(".0") else row.fold
     _unify(rows, "diagnosis", class_map.values())
     for column in ("subject", "site", "fold"):
         _unify(rows, column)
@@ -106,9 +106,9 @@ def check_repeats(rows: list[Row]) -> None:
 
 
 def unused_mappings(rows: list[Row], class_map: dict[str, str]) -> list[Finding]:
-    labels = {folded(row.diagnosis) for row in rows}
+    labels = {normalised(row.diagnosis) for row in rows}
     return [
         Finding("data.class_map", f"No row has the label {old!r}.", "Check its spelling.", "advice")
         for old in class_map
-        if folded(old) not in labels
+        if normalised(old) not in labels
     ]

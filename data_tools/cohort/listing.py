@@ -3,11 +3,18 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
-from data_tools.findings import Finding
+from data_tools.base.findings import Finding
 
 SIMULATED_MARKER = "SIMULATED.txt"
 """Whatever is made from a folder that holds this file says that its data is simulated."""
+
+Role = Literal["class", "other", "undiagnosed"]
+"""A labelled scan is of a class, of a diagnosis that is none of the classes, or has none yet."""
+Covariates = dict[str, float | str]
+"""``age`` and ``duration`` in years, ``sex`` (M or F), ``scan_date`` (YYYY-MM-DD), and any that the
+user names. What is missing is left out."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,8 @@ class CohortScan:
     """Empty for an unlabelled scan."""
     site: str | None = None
     fold: str | None = None
+    role: Role = "class"
+    covariates: Covariates = field(default_factory=dict, hash=False)
 
 
 @dataclass
@@ -47,6 +56,9 @@ class Cohort:
     simulated: bool = False
     refused: tuple[Row, ...] = ()
     """The other rows, whose findings are among ``findings``."""
+    columns: dict[str, str] = field(default_factory=dict)
+    """The sheet's heading for each thing that was read from it, such as ``diagnosis``."""
+    unused_columns: tuple[str, ...] = ()
 
 
 def as_dropped(findings: Iterable[Finding]) -> list[Finding]:

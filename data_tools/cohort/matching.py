@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 
 from data_tools.cohort.cells import clean
 from data_tools.cohort.listing import Row, some_of
-from data_tools.scan.files import find_scans, image_files, is_hidden, is_image, scan_name
+from data_tools.scan.reading.files import find_scans, image_files, is_hidden, is_image, scan_name
 
 Words = tuple[str, ...]
 

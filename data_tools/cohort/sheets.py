@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
+from data_tools.base.findings import RefusalError, refusal
 from data_tools.cohort.cells import TEXT_SUFFIXES, Table, tables_in
 from data_tools.cohort.listing import Row, some_of
-from data_tools.findings import RefusalError, refusal
 from data_tools.settings import DataSettings
 
 MAX_ROWS = 200_000

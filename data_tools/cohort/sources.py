@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
+from data_tools.base.findings import Finding, RefusalError, refusal
 from data_tools.cohort import folders, labels, matching
 from data_tools.cohort.cells import TEXT_SUFFIXES, WORKBOOK_SUFFIXES
 from data_tools.cohort.listing import SIMULATED_MARKER, Cohort, CohortScan, Row, as_dropped, some_of
 from data_tools.cohort.sheets import read_sheet
-from data_tools.findings import Finding, RefusalError, refusal
-from data_tools.scan.files import find_scans, is_hidden, is_image, scans_among
+from data_tools.scan.reading.files import find_scans, is_hidden, is_image, scans_among
 from data_tools.settings import DataSettings
 
 Listing = tuple[list[Row], list[Finding]]
@@ -96,14 +96,14 @@ def _from_folder(folder: Path, settings: DataSettings, ignore: set[Path]) -> Lis
     scans = [scan for scan in find_scans(folder) if scan.resolve() not in ignore]
     rows, findings = folders.rows_by_class(folder, scans)
     # The folders beside a cohort's sheet, such as scans/ and unlabelled/, are no classes.
-    classes = {labels.folded(row.diagnosis) for row in rows} - {""}
+    classes = {labels.normalised(row.diagnosis) for row in rows} - {""}
     for sheet in sorted(folder.iterdir()):
         if sheet.suffix.lower() in TEXT_SUFFIXES + WORKBOOK_SUFFIXES and not is_hidden(sheet.name):
             try:
                 listed = read_sheet(sheet, settings, labelled=True).rows
             except RefusalError:
                 continue
-            if classes.isdisjoint(labels.folded(row.diagnosis) for row in listed):
+            if classes.isdisjoint(labels.normalised(row.diagnosis) for row in listed):
                 raise refusal(
                     folder,
                     f"Its folders are not named after the diagnoses in {sheet.name}.",

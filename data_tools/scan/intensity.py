@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from data_tools.settings import Intensity
+from data_tools.scan.settings import Intensity
 
 
 def global_mean(volume: np.ndarray) -> float:

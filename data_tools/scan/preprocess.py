@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from data_tools.findings import Finding, RefusalError, stop_on_errors
-from data_tools.parallel import one_blas_thread, ordered_map
-from data_tools.scan import quality
-from data_tools.scan.cut_base import fill_cut_base, lift_dim_rim
+from data_tools.base.findings import Finding, RefusalError, stop_on_errors
+from data_tools.base.parallel import one_blas_thread, ordered_map
 from data_tools.scan.intensity import scale_intensity
-from data_tools.scan.placement import REACH_MM, place
-from data_tools.scan.reading import Scan, name_of, read_volume
+from data_tools.scan.quality import checks as quality
+from data_tools.scan.reading.identity import Identity
+from data_tools.scan.reading.loading import Scan, name_of, read_scan
+from data_tools.scan.reading.options import ReadingOptions
 from data_tools.scan.resampling import resample
-from data_tools.settings import Preprocessing, ReadingOptions
+from data_tools.scan.settings import Preprocessing
+from data_tools.scan.space.cut_base import fill_cut_base, lift_dim_rim
+from data_tools.scan.space.placement import REACH_MM, find_placement
 
 _NOTHING_STATED = ReadingOptions()
 
@@ -22,22 +24,21 @@ _NOTHING_STATED = ReadingOptions()
 class Preprocessed:
     volume: np.ndarray
     """C-contiguous float32 ``[x, y, z]`` on the model's grid, its intensity scaled."""
+    unmasked: np.ndarray
+    """The same with whatever lies outside the brain, for pictures."""
     findings: tuple[Finding, ...]
     quality: dict[str, float]
     """Named scores; there are none for generic data."""
     registered: bool
     voxels_sha256: str
     """Of the file's voxel values, before any resampling."""
+    identity: Identity | None
 
 
-def examine(
-    scan: Scan, settings: Preprocessing, reading: ReadingOptions, *, may_register: bool = True
-) -> Preprocessed | None:
-    """`preprocess`, except that a scan that fails its checks is returned too, to be looked at.
-
-    None if it needs a registration that it may not have yet.
-    """
-    source, where, grid = read_volume(scan, reading), name_of(scan), settings.grid
+def examine(scan: Scan, settings: Preprocessing, reading: ReadingOptions) -> Preprocessed:
+    """`preprocess`, except that a scan that fails its checks is returned too, to be looked at."""
+    source, identity = read_scan(scan, reading, fdg=settings.modality == "fdg")
+    where, grid = name_of(scan), settings.grid
     scores: dict[str, float] = {}
     registered = False
     if settings.modality == "generic":
@@ -45,17 +46,18 @@ def examine(
         findings, volume = quality.check_generic(source, grid, where), resample(source, grid)
     elif findings := quality.check_could_be_a_head(source, where):
         volume = resample(source.centred(), grid)
-    elif placement := place(source, settings.template, may_register=may_register):
+    else:
+        placement = find_placement(source, settings.template)
         if registered := placement.moved:
             source = source.moved(np.linalg.inv(placement.fit.mni_to_scan))
         # Linear interpolation would leave registered scans more blurred than the others.
         volume, cut_mm = fill_cut_base(resample(source, grid, reach_mm=REACH_MM, order=3), grid)
         volume = lift_dim_rim(volume, grid.voxel_mm) if registered else volume
         scores, findings = quality.check_brain(placement, cut_mm, where)
-    else:
-        return None
     volume = scale_intensity(np.ascontiguousarray(volume), settings.intensity)
-    return Preprocessed(volume, tuple(findings), scores, registered, source.sha256())
+    return Preprocessed(
+        volume, volume, tuple(findings), scores, registered, source.sha256(), identity
+    )
 
 
 def preprocess(
@@ -64,7 +66,6 @@ def preprocess(
     """Read, register if need be, check and scale a scan. Raises `RefusalError`."""
     with one_blas_thread():
         result = examine(scan, settings, reading)
-    assert result is not None
     stop_on_errors(result.findings)
     return result
 

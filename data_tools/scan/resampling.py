@@ -1,13 +1,11 @@
 """Bringing a volume onto a grid through its affine, averaging where the grid is coarser."""
 
-from functools import lru_cache
-
 import numpy as np
+from scipy import ndimage
 
-from data_tools.grid import Grid
+from data_tools.scan.filters import NEGLIGIBLE_VOXELS, averaging_matrix
+from data_tools.scan.grid import Grid
 from data_tools.scan.volume import Volume, box_of
-
-_TOLERANCE_VOXELS = 1e-3
 
 
 def resample(volume: Volume, grid: Grid, *, reach_mm: float = 0.0, order: int = 1) -> np.ndarray:
@@ -19,24 +17,10 @@ def resample(volume: Volume, grid: Grid, *, reach_mm: float = 0.0, order: int = 
     grid_to_voxel = np.linalg.solve(volume.voxel_to_world, grid.voxel_to_world)
     steps = np.diag(grid_to_voxel)[:3]
     shear = np.abs(grid_to_voxel[:3, :3] - np.diag(steps)) @ grid.shape
-    if shear.max() > _TOLERANCE_VOXELS or steps.min() <= 0:
+    if shear.max() > NEGLIGIBLE_VOXELS or steps.min() <= 0:
         return _resample_oblique(volume, grid, order)
     starts = grid_to_voxel[:3, 3]
     return _resample_axes(volume.voxels, starts, steps, grid.shape, reach_mm / volume.voxel_mm)
-
-
-@lru_cache(maxsize=64)
-def _weights(size: int, start: float, step: float, count: int, reach: float) -> np.ndarray:
-    """``[count, size]``: the share of each voxel in windows about ``start + step * arange(count)``.
-
-    A window is a step wide, which averages, but at least a voxel, which interpolates linearly.
-    """
-    width = max(step, 1.0)
-    edges = np.arange(size + 1) - 0.5
-    edges[[0, -1]] += -reach, reach
-    centres = start + step * np.arange(count)[:, None]
-    overlap = np.diff(np.clip(edges, centres - width / 2, centres + width / 2))
-    return np.where(overlap < _TOLERANCE_VOXELS, 0, overlap / width).astype(np.float32)
 
 
 def _resample_axes(
@@ -49,12 +33,12 @@ def _resample_axes(
     for axis in (2, 1, 0):
         size, start, step, count = voxels.shape[axis], starts[axis], steps[axis], shape[axis]
         first = round(start)
-        is_slice = abs(start - first) + abs(step - 1) * count < _TOLERANCE_VOXELS
+        is_slice = abs(start - first) + abs(step - 1) * count < NEGLIGIBLE_VOXELS
         along = np.moveaxis(voxels, axis, 0)
         if is_slice and 0 <= first <= size - count:
             along = along[first : first + count]
         else:
-            weights = _weights(size, start, step, count, reaches[axis])
+            weights = averaging_matrix(size, start, step, count, reaches[axis])
             # In these orders the products run over a Fortran-ordered volume without copying it.
             if axis == 0:
                 along = (voxels.T @ weights.T).T
@@ -67,8 +51,6 @@ def _resample_axes(
 
 
 def _resample_oblique(volume: Volume, grid: Grid, order: int) -> np.ndarray:
-    from scipy import ndimage
-
     # First cut out the part that the grid needs, averaged along its own axes to the grid's size.
     grid_to_voxel = np.linalg.solve(volume.voxel_to_world, grid.voxel_to_world)
     steps = np.maximum(grid.voxel_mm / volume.voxel_mm, 1)
@@ -86,17 +68,3 @@ def _resample_oblique(volume: Volume, grid: Grid, order: int) -> np.ndarray:
     return ndimage.affine_transform(
         part, grid_to_part, output_shape=grid.shape, order=order, mode="grid-constant"
     )
-
-
-def smooth(voxels: np.ndarray, passes: int = 1) -> np.ndarray:
-    """Binomial smoothing, the edges repeated: each pass adds a variance of half a voxel squared."""
-    for _ in range(3):
-        voxels = np.tensordot(voxels, _binomial(len(voxels), passes), axes=(0, 1))
-    return voxels
-
-
-@lru_cache(maxsize=64)
-def _binomial(size: int, passes: int) -> np.ndarray:
-    one_pass = (np.eye(size, k=-1) + 2 * np.eye(size) + np.eye(size, k=1)) / 4
-    one_pass[[0, -1], [0, -1]] += 0.25
-    return np.linalg.matrix_power(one_pass, passes).astype(np.float32)

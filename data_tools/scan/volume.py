@@ -6,10 +6,11 @@ from itertools import product
 from typing import Self
 
 import numpy as np
+from nibabel import Nifti1Image
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 
-from data_tools.grid import Grid
+from data_tools.scan.grid import Grid
 
 
 def box_of(shape: tuple[int, ...], voxel_to_world: np.ndarray) -> np.ndarray:
@@ -57,3 +58,14 @@ class Volume:
     def sha256(self) -> str:
         """Of the values alone, whatever type, byte order and axis order the file had."""
         return hashlib.sha256(np.ascontiguousarray(self.voxels.T).data).hexdigest()
+
+
+def nifti_image(voxels: np.ndarray, grid: Grid, *, in_mni: bool, description: str) -> Nifti1Image:
+    """An image of ``[x, y, z]`` on ``grid``, whose qform and sform both name its space."""
+    image = Nifti1Image(voxels, grid.voxel_to_world)
+    space = "mni" if in_mni else "aligned"
+    image.set_sform(image.affine, space)
+    image.set_qform(image.affine, space)
+    image.header.set_xyzt_units("mm")
+    image.header["descrip"] = f"dpnn-tf {description}; research use only"
+    return image

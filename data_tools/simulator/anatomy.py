@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 from scipy import ndimage
 
-from data_tools.grid import Grid
+from data_tools.scan.grid import Grid
 
 GREY_TO_WHITE_UPTAKE = 4.0
 

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from data_tools import output
+from data_tools.base import output
+from data_tools.base.findings import refusal
+from data_tools.base.parallel import ordered_map
+from data_tools.base.progress import SILENT, Progress
+from data_tools.base.tables import write_table
 from data_tools.cohort.listing import SIMULATED_MARKER
-from data_tools.findings import refusal
-from data_tools.parallel import ordered_map
-from data_tools.progress import SILENT, Progress
 from data_tools.simulator.diseases import DIAGNOSES
 from data_tools.simulator.scans import SCANNERS, Scanner, Simulator
-from data_tools.tables import write_table
 
 PAPER_COUNTS = {"PD": 136, "MSA": 91, "PSP": 30}
 
@@ -46,7 +46,9 @@ def simulate(
     jobs = list(zip(paths + pool, [*diagnoses, *[None] * unlabelled], strict=True))
 
     sheet = out / "labels.csv"
-    with output.claim(out, "simulate", [sheet.name, "scans", "unlabelled", SIMULATED_MARKER]):
+    with output.locked_folder(
+        out, "simulate", [sheet.name, "scans", "unlabelled", SIMULATED_MARKER]
+    ):
         sheet.unlink(missing_ok=True)
         for folder, ours in (("scans", "sim*-*.nii.gz"), ("unlabelled", "pool*-*.nii.gz")):
             (out / folder).mkdir(exist_ok=True)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from data_tools.grid import MNI_GRID
+from data_tools.scan.grid import MNI_GRID
 from data_tools.simulator.anatomy import anatomy_on
 from data_tools.simulator.diseases import regional_gains
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import typer
 
-from data_tools.findings import RefusalError
-from dpnn_tf.cli import data_commands, demo, model_commands, study_commands
+from data_tools.base.findings import RefusalError
+from dpnn_tf.cli import demo, model_commands, prepare_command, simulate_command, study_commands
 from dpnn_tf.cli.screen import show_findings, tell
 
 app = typer.Typer(
@@ -19,8 +19,8 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
-    data_commands.simulate,
-    data_commands.prepare,
+    simulate_command.simulate,
+    prepare_command.prepare,
     study_commands.train,
     study_commands.compare,
     study_commands.evaluate,

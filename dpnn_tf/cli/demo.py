@@ -13,8 +13,8 @@ UNLABELLED = 150
 
 def demo(out: Out = Path("dpnn-demo")) -> None:
     """Simulate a small cohort, then prepare, train, export and predict."""
+    from data_tools.base.tables import read_table
     from data_tools.simulator import simulate
-    from data_tools.tables import read_table
     from dpnn_tf import api
 
     screen = Screen()

@@ -6,12 +6,12 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
-from data_tools.findings import refusal
+from data_tools.base.findings import refusal
 from dpnn_tf.cli import options
 from dpnn_tf.cli.screen import Screen, tell
 from dpnn_tf.cli.summaries import show_predictions
-from dpnn_tf.runtime import load_tensorflow
 from serving.connection import ConnectionOptions
+from serving.runtime import load_tensorflow
 from serving.tuning import tune_process_for_prediction
 
 LocalModel = Annotated[Path, Argument(metavar="MODEL", help="A run folder or a model folder.")]
@@ -38,8 +38,8 @@ def predict(
     """Classify scans. A refused scan does not stop the others."""
     from pydantic import ValidationError
 
+    from data_tools.base.tables import table_text, write_table
     from data_tools.settings import ReadingOptions
-    from data_tools.tables import table_text, write_table
     from dpnn_tf import api
 
     tune_process_for_prediction()
@@ -86,7 +86,7 @@ def export(
     to: Annotated[Path, Option(metavar="BASE", help="The folder that a server watches.")],
 ) -> None:
     """Publish a run's model as the next version in BASE."""
-    from serving.publish import publish, serving_commands
+    from serving.export.publish import publish, serving_commands
 
     print(f"Published {publish(run, to)}")
     for server, command in serving_commands(to).items():
@@ -100,11 +100,11 @@ def serve(
     host: Annotated[str, Option(help="The server has no authentication.")] = "127.0.0.1",
 ) -> None:
     """Serve a model over TF Serving's gRPC API, and pick up its new versions."""
-    from serving.versions import newest_version
+    from serving.export.versions import newest_version
 
     newest_version(model)
     load_tensorflow()
-    from serving.server import EmbeddedServer
+    from serving.grpc.server import EmbeddedServer
 
     tune_process_for_prediction()
     EmbeddedServer(model, host, port, name, Screen()).serve_until_signalled()

@@ -10,8 +10,8 @@ from datetime import timedelta
 from rich import progress as bars
 from rich.console import Console
 
-from data_tools.findings import Finding
-from data_tools.progress import Progress
+from data_tools.base.findings import Finding
+from data_tools.base.progress import Progress
 
 LOG_INTERVAL_S = 30.0
 

@@ -50,9 +50,9 @@ _CLASS_HEADINGS = ("Class", "TPR", "TNR", "PPV", "NPV")
 
 
 def show_study(study: Study) -> None:
-    metrics, record = study.metrics, study.record
-    kind = "outside cohort" if record.kind == "evaluation" else "cross-validated"
-    print(f"{record.method}, {kind}: {metrics.scans} scans, {metrics.refused} refused. In %,")
+    metrics, description = study.metrics, study.description
+    kind = "outside cohort" if description.kind == "evaluation" else "cross-validated"
+    print(f"{description.method}, {kind}: {metrics.scans} scans, {metrics.refused} refused. In %,")
     print("with 95% intervals and counts:")
     _show(_CLASS_HEADINGS, _class_rows(study))
     groups = {"all sites": metrics, **metrics.by_site} if metrics.by_site else {"all": metrics}
@@ -63,16 +63,16 @@ def show_study(study: Study) -> None:
     answered = f"Answered {percent(metrics.answered)}% of scans, the rest being indeterminate"
     right = metrics.accuracy_when_answered
     print(answered + ("." if right is None else f"; {percent(right)}% of the answers were right."))
-    if record.kind == "cross_validation":
+    if description.kind == "cross_validation":
         if metrics.answered < 0.5:
             print(
                 "Few scans are answered, because the cohort is too small or too hard to show the "
                 "error rate in study.target_error (5% by default). Raise it to get more answers."
             )
         print("These scores are of single networks; the exported model is their ensemble.")
-    elif not record.overlap_checked:
+    elif not description.overlap_checked:
         print("Overlap with the training data was not checked: an export holds no identities.")
-    _close(study.folder, record.simulated)
+    _close(study.folder, description.simulated)
 
 
 def show_comparison(folder: Path, studies: Mapping[str, Study]) -> None:
@@ -87,17 +87,17 @@ def show_comparison(folder: Path, studies: Mapping[str, Study]) -> None:
     rows = []
     for method, study in studies.items():
         gap = comparison.differences.get(method, {}).get("balanced_accuracy")
-        duration = timedelta(seconds=round(study.record.seconds or 0))
+        duration = timedelta(seconds=round(study.description.seconds or 0))
         difference = points(gap.value, gap.interval) if gap else ""
         rows.append([method, *_scores(study.metrics), difference, str(duration)])
     _show(
         ["Method", *SCORE_NAMES.values(), f"Balanced minus {comparison.methods[0]}", "Time"], rows
     )
-    _close(folder, any(study.record.simulated for study in studies.values()))
+    _close(folder, any(study.description.simulated for study in studies.values()))
 
 
 def _close(folder: Path, simulated: bool) -> None:
-    from dpnn_tf.study.record import REPORT_FILE
+    from dpnn_tf.study.description import REPORT_FILE
 
     if simulated:
         print(SIMULATED)

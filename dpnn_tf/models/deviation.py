@@ -4,8 +4,8 @@ import keras
 from keras import layers
 
 from dpnn_tf.config import NetworkSettings
-from dpnn_tf.models.filters import AverageDown
-from dpnn_tf.models.focus import Focus
+from dpnn_tf.models.downsampling import AverageDown
+from dpnn_tf.models.emphasis import EmphasisAndWhitening
 from dpnn_tf.models.paper import conv_block
 from dpnn_tf.models.standardising import DampAsymmetry, Realign, Standardise
 
@@ -32,6 +32,6 @@ def classification(shape: tuple[int, ...], settings: NetworkSettings, classes: i
     """A weight per place: on a shared grid position is the signal, which global pooling loses."""
     projection = keras.Input(shape)
     features = layers.Flatten()(layers.AveragePooling2D(2, padding="same")(projection))
-    features = Focus(settings.emphasis, settings.whitening)(features)
+    features = EmphasisAndWhitening(settings.emphasis, settings.whitening)(features)
     logits = layers.Dense(classes, kernel_initializer="zeros")(features)
     return keras.Model(projection, logits, name="classification")

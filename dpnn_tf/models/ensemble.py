@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import layers
 
-from dpnn_tf.models.focus import Focus
+from dpnn_tf.models.emphasis import EmphasisAndWhitening
 from dpnn_tf.models.network import Network, Weights
 
 
@@ -35,8 +35,8 @@ def build_ensemble(
 def _replay(chain: keras.Model, features: keras.KerasTensor) -> keras.KerasTensor:
     """Apply a copy of an unbranched model, each pair of adjacent linear layers folded into one.
 
-    Folding is not only for speed: `Focus` holds principal components of the training scans, which
-    an export must not.
+    Folding is not only for speed: the whitening holds principal components of the training
+    scans, which an export must not.
     """
     waiting = chain.layers[1:]
     while waiting:
@@ -48,7 +48,7 @@ def _replay(chain: keras.Model, features: keras.KerasTensor) -> keras.KerasTenso
             scale = gamma / np.sqrt(variance + norm.epsilon)
             changes |= {"use_bias": True}
             weights = [weights[0] * scale, beta - mean * scale]
-        elif isinstance(focus := layer, Focus):
+        elif isinstance(focus := layer, EmphasisAndWhitening):
             layer = waiting.pop(0)
             weights = focus.fold_into(*layer.get_weights())
         copy = type(layer).from_config(layer.get_config() | changes)

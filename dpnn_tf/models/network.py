@@ -6,7 +6,7 @@ from functools import partial
 import keras
 import numpy as np
 
-from data_tools.settings import Preprocessing
+from data_tools.scan.settings import Preprocessing
 from dpnn_tf.config import NetworkSettings
 from dpnn_tf.models import deviation, paper, resnet3d
 

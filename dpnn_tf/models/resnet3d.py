@@ -3,7 +3,7 @@
 import keras
 from keras import layers
 
-from dpnn_tf.models.filters import AverageDown
+from dpnn_tf.models.downsampling import AverageDown
 
 
 def front_end(shape: tuple[int, ...], longest_side: int) -> keras.Model:

@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 from scipy import ndimage
 
+from data_tools.scan.filters import blur
 from dpnn_tf.models.adaptive import AdaptiveLayer
-from dpnn_tf.models.filters import filter_axes, gaussian_matrix
-from serving.reference import MIN_SUBJECTS_PER_VOXEL
+from serving.export.reference import MIN_SUBJECTS_PER_VOXEL
 
 _SMOOTHING_VOXELS = 0.8
 _BRAIN_FRACTION_OF_PEAK = 0.3
@@ -17,10 +17,6 @@ _BRAIN_FRACTION_OF_PEAK = 0.3
 
 def _brain_mask(mean: np.ndarray) -> np.ndarray:
     return mean > _BRAIN_FRACTION_OF_PEAK * np.quantile(mean, 0.99)
-
-
-def _blur(volumes: tf.Tensor, sigma_voxels: float) -> tf.Tensor:
-    return filter_axes(volumes, [gaussian_matrix(n, sigma_voxels) for n in volumes.shape[-3:]])
 
 
 class Realign(AdaptiveLayer):
@@ -50,7 +46,7 @@ class Realign(AdaptiveLayer):
         in_brain = (effects * _brain_mask(mean)).reshape(4, -1)
         slope = np.stack(np.gradient(mean))
         # The least-squares system of each window, damped where the mean has no edges.
-        normal = np.einsum("ij...->...ij", _blur(slope[:, None] * slope, self.WINDOW_VOXELS))
+        normal = np.einsum("ij...->...ij", blur(slope[:, None] * slope, self.WINDOW_VOXELS, tf))
         damped = normal + (0.02 * normal[..., 0, 0].mean() + 1e-12) * np.eye(3)
         self.mean.assign(mean)
         self.effects.assign(effects)
@@ -64,7 +60,7 @@ class Realign(AdaptiveLayer):
         rest -= tf.matmul(amounts, tf.reshape(self.effects, [4, -1]))
         rest = tf.reshape(rest, [-1, *self.mean.shape])
         for _ in range(self.PASSES):
-            evidence = _blur(rest[:, None] * self.slope, self.WINDOW_VOXELS)
+            evidence = blur(rest[:, None] * self.slope, self.WINDOW_VOXELS, tf)
             rest -= tf.reduce_sum(evidence * self.steering, axis=1)
         return self.mean + rest
 
@@ -97,7 +93,7 @@ class Standardise(AdaptiveLayer):
         self.weight.assign(kept / np.sqrt(variance[kept].mean() + 1e-8))
 
     def _compress(self, volumes: tf.Tensor) -> tf.Tensor:
-        smooth = _blur(volumes, _SMOOTHING_VOXELS) / self.unit
+        smooth = blur(volumes, _SMOOTHING_VOXELS, tf) / self.unit
         # asinh, spelt out because TensorFlow's own is not vectorised.
         sign = tf.where(smooth < 0, -1.0, 1.0)
         return sign * tf.math.log(sign * smooth + tf.sqrt(smooth * smooth + 1))

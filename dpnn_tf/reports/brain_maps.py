@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from data_tools.grid import Grid
-from data_tools.settings import Modality
+from data_tools.scan.grid import Grid
+from data_tools.scan.settings import Modality
 from dpnn_tf.reports.colours import DEVIATION, EVIDENCE, Scale
 from dpnn_tf.reports.strips import Panel, Strip, strip_of, upright
 

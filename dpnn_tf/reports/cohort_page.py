@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from data_tools.findings import Finding
-from data_tools.prepared import INDEX_FILE, Index
-from data_tools.review import PLANES, TEMPLATE_THUMBNAIL, Review
+from data_tools.base.findings import Finding
+from data_tools.prepare.review import PLANES, TEMPLATE_THUMBNAIL, Review
+from data_tools.records.index import INDEX_FILE, Index
 from dpnn_tf.config import CONFIG_FILE, load_config
 from dpnn_tf.reports.rendering import write_page
 from dpnn_tf.reports.strips import Panel, Strip, picture_uri, side_by_side, strip_of

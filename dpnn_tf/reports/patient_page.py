@@ -7,18 +7,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import nibabel as nib
 import numpy as np
 
-from data_tools import output
-from data_tools.progress import Progress
-from data_tools.scan.files import ATTRIBUTION_SUFFIX
-from data_tools.scan.quality import EXPECTED
+from data_tools.base import output
+from data_tools.base.progress import Progress
+from data_tools.scan.quality.checks import EXPECTED
+from data_tools.scan.reading.files import ATTRIBUTION_SUFFIX
 from dpnn_tf.reports.brain_maps import Overlay, Projections, evidence_scale
 from dpnn_tf.reports.rendering import write_page
 from dpnn_tf.reports.viewer import slice_viewer
 from serving.card import ModelCard
-from serving.predictor import Prediction
+from serving.predictor import Prediction, attribution_image
 
 _LONGEST_NAME = 48
 """In characters, of up to four bytes each; a file's name may have 255 bytes."""
@@ -33,7 +32,7 @@ def with_patient_pages(
     replaced: a name that is taken already holds this very answer.
     """
     pages = []
-    with output.claim(folder, "predict", []):
+    with output.locked_folder(folder, "predict", []):
         for number, answer in enumerate(answers, start=1):
             title = _title(answer.path) if answer.path else f"image {number}"
             name = re.sub(r"[\W_]+", "-", title)[-_LONGEST_NAME:].strip("-") or "scan"
@@ -74,15 +73,8 @@ def _digest(answer: Prediction, card: ModelCard) -> str:
 
 
 def _save_map(attribution: np.ndarray, card: ModelCard, path: Path) -> None:
-    settings = card.preprocessing
-    image = nib.Nifti1Image(attribution, settings.grid.voxel_to_world)
-    space = "mni" if settings.modality == "fdg" else "aligned"
-    image.set_sform(image.affine, space)
-    image.set_qform(image.affine, space)
-    image.header.set_xyzt_units("mm")
-    image.header["descrip"] = "dpnn-tf attribution, log-odds per voxel; research use only"
     with output.atomic(path) as partial:
-        image.to_filename(partial)
+        attribution_image(attribution, card).to_filename(partial)
 
 
 def _drawn_maps(answer: Prediction, card: ModelCard) -> dict[str, Any] | None:

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from data_tools.findings import refusal
-from data_tools.review import QC_FILE
+from data_tools.base.findings import refusal
+from data_tools.prepare.review import QC_FILE
 from dpnn_tf.reports.cohort_page import write_cohort_page
 from dpnn_tf.study.comparison import COMPARISON_FILE
-from dpnn_tf.study.record import RECORD_FILE
+from dpnn_tf.study.description import DESCRIPTION_FILE
 
 
 def redraw(folder: Path, anonymous: bool) -> Path:
-    if (folder / RECORD_FILE).is_file() or (folder / COMPARISON_FILE).is_file():
+    if (folder / DESCRIPTION_FILE).is_file() or (folder / COMPARISON_FILE).is_file():
         from dpnn_tf.reports.study_page import write_study_page  # Its plotting is slow to import.
 
         return write_study_page(folder, anonymous)

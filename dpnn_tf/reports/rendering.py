@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from data_tools.output import write_text
+from data_tools.base.output import write_text
 from dpnn_tf import wording
 
 

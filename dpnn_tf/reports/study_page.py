@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from data_tools.tables import read_table
+from data_tools.base.tables import read_table
 from dpnn_tf.config import CONFIG_FILE, load_config
 from dpnn_tf.recipes import BASELINE_NAMES
 from dpnn_tf.reports import charts
@@ -14,9 +14,9 @@ from dpnn_tf.reports.brain_maps import Overlay, Projections, evidence_scale
 from dpnn_tf.reports.rendering import write_page
 from dpnn_tf.study.comparison import COMPARISON_FILE, Comparison
 from dpnn_tf.study.cross_validation import HISTORY_FILE
+from dpnn_tf.study.description import REPORT_FILE
 from dpnn_tf.study.maps import StudyMaps
 from dpnn_tf.study.predictions import as_arrays, probability_columns
-from dpnn_tf.study.record import REPORT_FILE
 from dpnn_tf.study.results import Study
 from dpnn_tf.study.statistics import RESAMPLES
 
@@ -33,7 +33,7 @@ def write_study_page(folder: Path, anonymous: bool = False) -> Path:
     names = comparison.methods if comparison else ("",)
     studies = {name: Study.open(folder / name) for name in names}
     study = studies[names[0]]
-    table, classes = study.predictions, study.record.classes
+    table, classes = study.predictions, study.description.classes
     scored = table[table["status"] != "refused"]
     arrays = as_arrays(scored, classes)
 
@@ -46,10 +46,10 @@ def write_study_page(folder: Path, anonymous: bool = False) -> Path:
         folder / (ANONYMOUS_REPORT_FILE if anonymous else REPORT_FILE),
         "study.html",
         anonymous=anonymous,
-        simulated=study.record.simulated,
+        simulated=study.description.simulated,
         comparison=comparison,
         studies=studies,
-        record=study.record,
+        description=study.description,
         metrics=study.metrics,
         subjects=scored["subject"].nunique(),
         roc=charts.roc_chart(*arrays, classes),
@@ -71,7 +71,7 @@ def _history(study: Study) -> pd.DataFrame:
 
 def _method(study: Study) -> dict[str, Any] | None:
     """What the methods paragraph says of one method. An evaluation trained nothing."""
-    if study.record.kind == "evaluation":
+    if study.description.kind == "evaluation":
         return None
     config = load_config(study.folder / CONFIG_FILE)
     return {
@@ -88,14 +88,16 @@ def _folds(table: pd.DataFrame) -> dict[str, Any]:
 
 
 def _drawn_maps(study: Study) -> dict[str, Any] | None:
-    maps, record = StudyMaps.load(study.folder), study.record
+    maps, description = StudyMaps.load(study.folder), study.description
     if not maps.classes:
         return None
 
     def overlay(arrays: dict[str, np.ndarray]) -> Overlay:
-        return Overlay.of(arrays["volume"], arrays["attribution"], record.grid, record.modality)
+        return Overlay.of(
+            arrays["volume"], arrays["attribution"], description.grid, description.modality
+        )
 
-    means = {record.classes[at]: arrays for at, arrays in maps.classes.items()}
+    means = {description.classes[at]: arrays for at, arrays in maps.classes.items()}
     typical = {name: arrays["projection"] for name, arrays in means.items()}
     of_classes = Projections.fitted([*typical.values()], [*typical.values()])
     overlays = {name: overlay(arrays) for name, arrays in means.items() if "attribution" in arrays}

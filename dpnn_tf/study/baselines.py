@@ -11,8 +11,8 @@ from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
-from data_tools.parallel import one_blas_thread
-from data_tools.prepared import PreparedData, ScanEntry
+from data_tools.base.parallel import one_blas_thread
+from data_tools.records.index import PreparedData, ScanEntry
 from dpnn_tf.recipes import BASELINE_NAMES
 from dpnn_tf.study.calibration import fit_temperature
 from dpnn_tf.study.fold_results import FoldResult, Method

@@ -6,13 +6,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from data_tools.findings import refusal
-from data_tools.prepared import Index
-from data_tools.schema import Section, Stored
+from data_tools.base.findings import refusal
+from data_tools.base.schema import Section, Stored
+from data_tools.records.index import Index
 from dpnn_tf.config import CONFIG_FILE, StudySettings, differences, load_config
 from dpnn_tf.study import statistics
+from dpnn_tf.study.description import DESCRIPTION_FILE, StudyDescription, identity_of
 from dpnn_tf.study.predictions import as_arrays, read_predictions
-from dpnn_tf.study.record import RECORD_FILE, StudyRecord, identity_of
 
 COMPARISON_FILE = "comparison.json"
 
@@ -42,7 +42,7 @@ def refuse_another_comparison(folder: Path, index: Index, design: StudySettings)
     if not first.exists():
         return
     remedy = "For a new comparison, choose another --out."
-    if StudyRecord.read(first / RECORD_FILE).data_sha256 != identity_of(index):
+    if StudyDescription.read(first / DESCRIPTION_FILE).data_sha256 != identity_of(index):
         raise refusal(folder, "This folder holds a comparison on other scans or labels.", remedy)
     if changed := differences(load_config(first / CONFIG_FILE).study, design):
         keys = ", ".join(f"study.{change}" for change in changed)

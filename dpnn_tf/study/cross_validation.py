@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from data_tools.findings import refusal
-from data_tools.prepared import Index, PreparedData
-from data_tools.progress import Progress
-from data_tools.tables import write_table
+from data_tools.base.findings import refusal
+from data_tools.base.progress import Progress
+from data_tools.base.tables import write_table
+from data_tools.records.index import Index, PreparedData
 from dpnn_tf.config import Config
 from dpnn_tf.study.calibration import confidence_threshold, fit_temperature
+from dpnn_tf.study.description import identity_of
 from dpnn_tf.study.fold_results import FoldResult, Method, Origin
 from dpnn_tf.study.predictions import predictions_table, probability_columns
-from dpnn_tf.study.record import identity_of
 from dpnn_tf.study.splits import Fold
 
 HISTORY_FILE = "history.csv"

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from data_tools import output
+from data_tools.base import output
+from data_tools.base.findings import Finding, RefusalError, refusal, stop_on_errors
+from data_tools.base.progress import Progress
+from data_tools.base.tables import write_table
 from data_tools.cohort import Cohort
-from data_tools.cohort.labels import folded, person
+from data_tools.cohort.labels import normalised, subject_key
 from data_tools.cohort.listing import some_of
-from data_tools.findings import Finding, RefusalError, refusal, stop_on_errors
-from data_tools.progress import Progress
 from data_tools.settings import ReadingOptions
-from data_tools.tables import write_table
+from dpnn_tf.study.description import DESCRIPTION_FILE, RESULT_NAMES, StudyDescription
 from dpnn_tf.study.maps import MapCollector
 from dpnn_tf.study.metrics import METRICS_FILE, compute_metrics
 from dpnn_tf.study.predictions import PREDICTIONS_FILE, predictions_table, probability_columns
-from dpnn_tf.study.record import RECORD_FILE, RESULT_NAMES, StudyRecord
 from serving.card import ModelCard
 from serving.predictor import Predictor
 
@@ -25,26 +25,30 @@ from serving.predictor import Predictor
 def evaluate_cohort(
     predictor: Predictor,
     cohort: Cohort,
-    training: StudyRecord | None,
+    training: StudyDescription | None,
     out: Path,
     *,
     reading: ReadingOptions,
     ids_coincide: bool,
     progress: Progress,
 ) -> None:
-    """``training`` is the run's record; an export has none, so overlap cannot be checked."""
+    """``training`` is the run's description; an export has none, so overlap cannot be checked."""
     classes = predictor.card.classes
     of_rows = {finding for row in cohort.refused for finding in row.findings}
     stop_on_errors(finding for finding in cohort.findings if finding not in of_rows)
     labels = _match_classes(cohort, classes)
     if training and not ids_coincide:
         _stop_on_shared_ids(cohort, training)
-    record = _record(predictor.card, cohort, overlap_checked=training is not None)
+    description = _describe(predictor.card, cohort, overlap_checked=training is not None)
     trained_on = set(training.voxels_sha256 if training else ())
 
-    with output.claim(out, "evaluate", RESULT_NAMES):
-        earlier = StudyRecord.read(out / RECORD_FILE) if (out / RECORD_FILE).exists() else record
-        if earlier.data_sha256 != record.data_sha256:
+    with output.locked_folder(out, "evaluate", RESULT_NAMES):
+        earlier = (
+            StudyDescription.read(out / DESCRIPTION_FILE)
+            if (out / DESCRIPTION_FILE).exists()
+            else description
+        )
+        if earlier.data_sha256 != description.data_sha256:
             raise refusal(
                 out,
                 "This folder holds the evaluation of another model or cohort.",
@@ -75,26 +79,26 @@ def evaluate_cohort(
             pairs = table.loc[refused, ["path", "message"]].to_numpy()
             raise RefusalError(*(Finding(path, message, "") for path, message in pairs))
         (out / METRICS_FILE).unlink(missing_ok=True)
-        record.write(out / RECORD_FILE)
+        description.write(out / DESCRIPTION_FILE)
         collector.maps().save(out)
         write_table(table, out / PREDICTIONS_FILE)
         compute_metrics(table, classes).write(out / METRICS_FILE)
 
 
 def _match_classes(cohort: Cohort, classes: Sequence[str]) -> list[int]:
-    known = {folded(name): at for at, name in enumerate(classes)}
-    if unknown := {s.diagnosis for s in cohort.scans if folded(s.diagnosis) not in known}:
+    known = {normalised(name): at for at, name in enumerate(classes)}
+    if unknown := {s.diagnosis for s in cohort.scans if normalised(s.diagnosis) not in known}:
         raise refusal(
             "the diagnosis column",
             f"The model knows only {', '.join(classes)}, and not {some_of(sorted(unknown))}.",
             "Remove those rows, or rename their labels with --set data.class_map.",
         )
-    return [known[folded(scan.diagnosis)] for scan in cohort.scans]
+    return [known[normalised(scan.diagnosis)] for scan in cohort.scans]
 
 
-def _stop_on_shared_ids(cohort: Cohort, training: StudyRecord) -> None:
-    trained = set(map(person, training.subjects))
-    if shared := sorted({s.subject for s in cohort.scans if person(s.subject) in trained}):
+def _stop_on_shared_ids(cohort: Cohort, training: StudyDescription) -> None:
+    trained = set(map(subject_key, training.subjects))
+    if shared := sorted({s.subject for s in cohort.scans if subject_key(s.subject) in trained}):
         raise refusal(
             "the cohort",
             f"It overlaps the training data in {len(shared)} subject IDs: {some_of(shared)}.",
@@ -119,9 +123,9 @@ def _refused_rows(cohort: Cohort) -> list[dict[str, object]]:
     ]
 
 
-def _record(card: ModelCard, cohort: Cohort, overlap_checked: bool) -> StudyRecord:
+def _describe(card: ModelCard, cohort: Cohort, overlap_checked: bool) -> StudyDescription:
     subjects = sorted({row.subject for row in cohort.scans} | {r.subject for r in cohort.refused})
-    return StudyRecord(
+    return StudyDescription(
         kind="evaluation",
         method=card.provenance.recipe,
         classes=card.classes,

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from data_tools.parallel import ordered_map
-from data_tools.prepared import PreparedData
-from data_tools.progress import Progress
-from data_tools.schema import PackedArray
-from dpnn_tf.archives import Arrays
+from data_tools.base.archives import Arrays
+from data_tools.base.parallel import ordered_map
+from data_tools.base.progress import Progress
+from data_tools.base.schema import PackedArray
+from data_tools.records.index import PreparedData
 from dpnn_tf.config import Config
 from dpnn_tf.models.ensemble import build_ensemble
 from dpnn_tf.models.network import Network
@@ -22,10 +22,10 @@ from dpnn_tf.study.maps import MapCollector, StudyMaps
 from dpnn_tf.study.metrics import Metrics
 from dpnn_tf.study.predictions import as_arrays
 from dpnn_tf.study.splits import Fold
-from serving.attribution import attribute
 from serving.card import ModelCard, Provenance
-from serving.export import export_model
-from serving.reference import fit_reference
+from serving.export.attribution import attribute
+from serving.export.reference import fit_reference
+from serving.export.saved_model import export_model
 
 
 def held_out_maps(

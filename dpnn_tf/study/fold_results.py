@@ -7,8 +7,8 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from data_tools.schema import Section
-from dpnn_tf.archives import Arrays, load_arrays, save_arrays
+from data_tools.base.archives import Arrays, load_arrays, save_arrays
+from data_tools.base.schema import Section
 from dpnn_tf.config import Config
 from dpnn_tf.study.splits import Fold
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from dpnn_tf.archives import Arrays, load_arrays, save_arrays
+from data_tools.base.archives import Arrays, load_arrays, save_arrays
 
 MAPS_FILE = "maps.npz"
 MOST_MISTAKES = 40

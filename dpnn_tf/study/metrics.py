@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from data_tools.schema import Section, Stored
+from data_tools.base.schema import Section, Stored
 from dpnn_tf.study import statistics
 from dpnn_tf.study.calibration import expected_calibration_error
 from dpnn_tf.study.predictions import as_arrays

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from data_tools.tables import read_table
+from data_tools.base.tables import read_table
 
 PREDICTIONS_FILE = "predictions.csv"
 

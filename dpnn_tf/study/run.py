@@ -6,22 +6,27 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from data_tools import output
-from data_tools.findings import refusal
-from data_tools.prepared import PreparedData
-from data_tools.progress import Progress
-from data_tools.tables import write_table
+from data_tools.base import output
+from data_tools.base.findings import refusal
+from data_tools.base.progress import Progress
+from data_tools.base.tables import write_table
+from data_tools.records.index import PreparedData
 from dpnn_tf.config import CONFIG_FILE, Config
-from dpnn_tf.runtime import load_tensorflow
 from dpnn_tf.study import cross_validation
 from dpnn_tf.study.baselines import BASELINES
 from dpnn_tf.study.calibration import confidence_threshold
+from dpnn_tf.study.description import (
+    DESCRIPTION_FILE,
+    RESULT_NAMES,
+    StudyDescription,
+    begin_or_resume,
+)
 from dpnn_tf.study.maps import MAPS_FILE
 from dpnn_tf.study.metrics import METRICS_FILE, compute_metrics
 from dpnn_tf.study.predictions import PREDICTIONS_FILE, as_arrays
-from dpnn_tf.study.record import RECORD_FILE, RESULT_NAMES, StudyRecord, begin_or_resume
 from dpnn_tf.study.splits import make_folds
-from serving.versions import list_versions
+from serving.export.versions import list_versions
+from serving.runtime import load_tensorflow
 
 if TYPE_CHECKING:
     from dpnn_tf.training.trainer import Trainer
@@ -42,9 +47,9 @@ _CHECKPOINT_NAME = re.compile(r"(fold-\d+-)?(pretraining|finetuning(-inner-\d+)?
 def run_study(data: PreparedData, config: Config, out: Path, progress: Progress) -> None:
     """``config.name`` may name a baseline. metrics.json is written last, and marks the end."""
     folds = make_folds(data.index, config.study)
-    record = StudyRecord.of_cross_validation(data.index, config.name)
-    with output.claim(out, "train", RUN_NAMES):
-        begin_or_resume(out, record, config)
+    description = StudyDescription.of_cross_validation(data.index, config.name)
+    with output.locked_folder(out, "train", RUN_NAMES):
+        begin_or_resume(out, description, config)
         if _is_finished(out, config):
             progress.say(f"{out} already holds this study, finished.")
             return
@@ -72,8 +77,10 @@ def run_study(data: PreparedData, config: Config, out: Path, progress: Progress)
                     data, config, network, results, metrics, maps, min_confidence, out / "model"
                 )
         seconds = sum(result.seconds for result in results) + time.monotonic() - started
-        record = record.model_copy(update={"seconds": seconds, "min_confidence": min_confidence})
-        record.write(out / RECORD_FILE)
+        description = description.model_copy(
+            update={"seconds": seconds, "min_confidence": min_confidence}
+        )
+        description.write(out / DESCRIPTION_FILE)
         cross_validation.write_history(results, out)
         write_table(table, out / PREDICTIONS_FILE)
         metrics.write(out / METRICS_FILE)
@@ -87,8 +94,8 @@ def run_one_fold(
     folds = make_folds(data.index, config.study)
     if not 1 <= number <= len(folds):
         raise refusal(f"--fold {number}", f"There are {len(folds)} folds.", "Count from 1.")
-    with output.claim(out, "train", RUN_NAMES, wait_s=30):
-        begin_or_resume(out, StudyRecord.of_cross_validation(data.index, config.name), config)
+    with output.locked_folder(out, "train", RUN_NAMES, wait_s=30):
+        begin_or_resume(out, StudyDescription.of_cross_validation(data.index, config.name), config)
     with output.exclusive(out / f"{output.MARKER}.fold-{number}.lock"):
         trainer = _trainer(data, config, out, progress)
         cross_validation.fit_folds(trainer, [folds[number - 1]], out, data.index, config, progress)

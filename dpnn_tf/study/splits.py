@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from data_tools.cohort.labels import person
-from data_tools.findings import Finding, refusal, stop_on_errors
-from data_tools.prepared import Index, ScanEntry
+from data_tools.base.findings import Finding, refusal, stop_on_errors
+from data_tools.cohort.labels import subject_key
+from data_tools.records.index import Index, ScanEntry
 from dpnn_tf.config import StudySettings
 
 Scans = tuple[ScanEntry, ...]
@@ -96,16 +96,16 @@ def _test_sets(scans: Scans, settings: StudySettings, rng: np.random.Generator) 
 def _deal(scans: Scans, parts: int, rng: np.random.Generator) -> list[Scans]:
     """Shuffle the subjects, sort them by class and deal them out like cards."""
     by_id = sorted(scans, key=lambda scan: scan.subject)
-    diagnosis = {person(scan.subject): scan.diagnosis or "" for scan in by_id}
+    diagnosis = {subject_key(scan.subject): scan.diagnosis or "" for scan in by_id}
     names = list(diagnosis)
     order = sorted((names[at] for at in rng.permutation(len(names))), key=diagnosis.__getitem__)
     hands = [set(order[start::parts]) for start in range(min(parts, len(order)))]
-    return [tuple(scan for scan in scans if person(scan.subject) in hand) for hand in hands]
+    return [tuple(scan for scan in scans if subject_key(scan.subject) in hand) for hand in hands]
 
 
 def _without(scans: Scans, held_out: Scans) -> Scans:
-    people = {person(scan.subject) for scan in held_out}
-    return tuple(scan for scan in scans if person(scan.subject) not in people)
+    people = {subject_key(scan.subject) for scan in held_out}
+    return tuple(scan for scan in scans if subject_key(scan.subject) not in people)
 
 
 def _missing_classes(label: str, training: Scans, classes: Sequence[str]) -> list[Finding]:

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from filelock import FileLock
 
-from dpnn_tf.archives import Arrays, load_arrays, save_arrays
+from data_tools.base.archives import Arrays, load_arrays, save_arrays
 
 
 def snapshot(variables: list[keras.Variable]) -> Arrays:

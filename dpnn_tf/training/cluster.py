@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
-from data_tools.findings import refusal
+from data_tools.base.findings import refusal
 
 Role = Literal["chief", "worker"]
 

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from data_tools.prepared import PreparedData, ScanEntry
+from data_tools.records.index import PreparedData, ScanEntry
 
 CACHE_BYTES = 5 * 2**29
 _CHUNK = 8

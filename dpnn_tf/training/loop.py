@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from data_tools.findings import refusal
-from data_tools.prepared import ScanEntry
-from data_tools.progress import Progress
-from dpnn_tf.archives import Arrays
+from data_tools.base.archives import Arrays
+from data_tools.base.findings import refusal
+from data_tools.base.progress import Progress
+from data_tools.records.index import ScanEntry
 from dpnn_tf.training.checkpoints import Checkpoint, restore, snapshot
 from dpnn_tf.training.stages import Batch, Measures, Stage
 

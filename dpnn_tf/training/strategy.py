@@ -6,7 +6,7 @@ from functools import cache
 
 import tensorflow as tf
 
-from data_tools.findings import refusal
+from data_tools.base.findings import refusal
 from dpnn_tf.training.cluster import is_clustered
 
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import tensorflow as tf
 
-from data_tools.factorisation import left_right_profiles
+from data_tools.records.factorisation import left_right_profiles
 
 
 @dataclass(frozen=True)

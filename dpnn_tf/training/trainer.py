@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from data_tools.findings import refusal
-from data_tools.prepared import PreparedData, ScanEntry
-from data_tools.progress import SILENT, Progress
+from data_tools.base.findings import refusal
+from data_tools.base.progress import SILENT, Progress
+from data_tools.records.index import PreparedData, ScanEntry
 from dpnn_tf.config import Config
 from dpnn_tf.models.adaptive import adapt, is_adaptive
-from dpnn_tf.models.focus import UNLABELLED
+from dpnn_tf.models.emphasis import UNLABELLED
 from dpnn_tf.models.losses import SSIM_WINDOW
 from dpnn_tf.models.network import Weights, build_network, draw_kernels
 from dpnn_tf.study.fold_results import FoldResult, History

@@ -2,8 +2,8 @@ import nibabel
 import numpy as np
 import pytest
 
-from data_tools.grid import MNI_GRID
-from data_tools.settings import Preprocessing
+from data_tools.scan.grid import MNI_GRID
+from data_tools.scan.settings import Preprocessing
 from data_tools.simulator import Simulator
 
 

@@ -2,7 +2,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from dpnn_tf.runtime import load_tensorflow
+from serving.runtime import load_tensorflow
 
 load_tensorflow()
 

@@ -1,6 +1,6 @@
 import pytest
 
-from data_tools.findings import RefusalError
+from data_tools.base.findings import RefusalError
 from dpnn_tf.config import RECIPES, flatten, load_config
 from dpnn_tf.recipes import config_for, method_configs
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from data_tools.findings import RefusalError
-from data_tools.prepared import PreparedData
+from data_tools.base.findings import RefusalError
+from data_tools.records.index import PreparedData
 from dpnn_tf import api
 from dpnn_tf.reports.redraw import redraw
 from dpnn_tf.study.results import Study

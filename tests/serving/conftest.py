@@ -7,12 +7,12 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from data_tools.grid import Grid
-from data_tools.schema import PackedArray
-from data_tools.settings import Preprocessing
+from data_tools.base.schema import PackedArray
+from data_tools.scan.grid import Grid
+from data_tools.scan.settings import Preprocessing
 from serving.card import ModelCard, Provenance
-from serving.publish import publish
-from serving.reference import fit_reference
+from serving.export.publish import publish
+from serving.export.reference import fit_reference
 
 GRID = Grid(shape=(14, 18, 12), voxel_mm=8.0, origin_mm=(-52.0, -68.0, -44.0))
 CLASSES = ("PD", "MSA", "Lähmung")
@@ -63,7 +63,7 @@ def export_stand_in(tmp_path_factory):
     made = {}
 
     def export(seed=0, **settings):
-        from serving.export import export_model
+        from serving.export.saved_model import export_model
 
         key = (seed, *sorted(settings.items()))
         if key not in made:

@@ -15,9 +15,9 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from data_tools.scan.intensity import scale_intensity
 from serving.card import ModelCard
-from serving.export import export_model
-from serving.session import InvalidInputError, Session
-from serving.versions import GRAPH_FILE, WARMUP_FILE
+from serving.export.saved_model import export_model
+from serving.export.versions import GRAPH_FILE, WARMUP_FILE
+from serving.local import InvalidInputError, Session
 
 
 @pytest.fixture(scope="module")

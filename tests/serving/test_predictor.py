@@ -13,15 +13,15 @@ import pytest
 from scipy.special import softmax
 from tensorflow_serving.apis import prediction_service_pb2_grpc
 
-from data_tools.findings import RefusalError
-from data_tools.progress import SILENT
-from serving import client
+from data_tools.base.findings import RefusalError
+from data_tools.base.progress import SILENT
 from serving.connection import Address, ConnectionOptions
+from serving.export.publish import publish
+from serving.grpc import client
+from serving.grpc.server import EmbeddedServer
+from serving.grpc.services import Services
+from serving.grpc.watcher import VersionWatcher
 from serving.predictor import load_predictor
-from serving.publish import publish
-from serving.server import EmbeddedServer
-from serving.services import Services
-from serving.watcher import VersionWatcher
 
 
 @pytest.fixture(autouse=True)

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from data_tools.grid import MNI_GRID, Grid
+from data_tools.scan.grid import MNI_GRID, Grid
 from data_tools.scan.intensity import scale_intensity
 from data_tools.scan.preprocess import preprocess_all
-from data_tools.settings import Preprocessing
+from data_tools.scan.settings import Preprocessing
 from data_tools.simulator.scans import SCANNERS, Scanner, Simulator
-from serving.reference import fit_reference
+from serving.export.reference import fit_reference
 
 GRID = MNI_GRID.with_voxel_size(4.0)
 SMALL = Grid(shape=(6, 7, 5), voxel_mm=1.0, origin_mm=(0, 0, 0))

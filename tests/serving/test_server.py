@@ -23,16 +23,16 @@ from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServic
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 import serving
-from data_tools.findings import RefusalError
-from data_tools.progress import Progress
-from serving import services
+from data_tools.base.findings import RefusalError
+from data_tools.base.progress import Progress
 from serving.connection import MAX_MESSAGE_BYTES, Address
-from serving.publish import SERVING_IMAGE, publish
-from serving.server import EmbeddedServer
-from serving.session import InvalidInputError, Session
-from serving.versions import GRAPH_FILE
-from serving.watcher import KEPT_VERSIONS, VersionWatcher
-from serving.wire import read_tensor, write_output
+from serving.export.publish import SERVING_IMAGE, publish
+from serving.export.versions import GRAPH_FILE
+from serving.grpc import services
+from serving.grpc.server import EmbeddedServer
+from serving.grpc.watcher import KEPT_VERSIONS, VersionWatcher
+from serving.grpc.wire import read_tensor, write_output
+from serving.local import InvalidInputError, Session
 
 
 class Log(Progress):

@@ -14,15 +14,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from data_tools.findings import RefusalError
+from data_tools.base.findings import RefusalError
+from serving.export.publish import publish, serving_commands
+from serving.export.versions import CARD_FILE, GRAPH_FILE, list_versions, newest_version, verify
 from serving.predictor import load_predictor
-from serving.publish import publish, serving_commands
-from serving.versions import CARD_FILE, GRAPH_FILE, list_versions, newest_version, verify
 
 KILLED_PUBLISH = """
 import os, signal, sys
 from pathlib import Path
-from serving.publish import publish
+from serving.export.publish import publish
 
 base, countdown = Path(sys.argv[2]), int(sys.argv[3])
 

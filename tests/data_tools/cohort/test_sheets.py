@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from data_tools.base.findings import RefusalError, stop_on_errors
 from data_tools.cohort import cells, read_cohort, sheets
-from data_tools.findings import RefusalError, stop_on_errors
 from data_tools.settings import DataSettings
 
 HEADER = "subject,path,diagnosis\n"

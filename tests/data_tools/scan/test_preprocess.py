@@ -7,14 +7,15 @@ import pytest
 from nibabel.affines import from_matvec
 from scipy import ndimage
 
-from benchmarks.poses import in_scanner, random_pose, write_dicom
-from data_tools.findings import RefusalError
-from data_tools.scan import template
-from data_tools.scan.alignment import aligner_for
+from data_tools.base.findings import RefusalError
 from data_tools.scan.preprocess import preprocess, preprocess_all
-from data_tools.scan.reading import read_volume
-from data_tools.scan.registration import register
+from data_tools.scan.reading.loading import read_volume
+from data_tools.scan.space import template
+from data_tools.scan.space.alignment import aligner_for
+from data_tools.scan.space.registration import register
 from data_tools.settings import ReadingOptions
+from tests.synthetic.dicom import write_dicom
+from tests.synthetic.poses import in_scanner, random_pose
 
 GRID = template.TEMPLATE_GRID
 X, Y, Z = np.broadcast_arrays(*GRID.axes_mm())
@@ -161,7 +162,7 @@ def test_an_aligned_scan_loads_no_slow_library(tmp_path, brain):
     script = """
 import sys
 import data_tools.cohort
-from data_tools.grid import MNI_GRID
+from data_tools.scan.grid import MNI_GRID
 from data_tools.scan.preprocess import Preprocessing, preprocess
 preprocess(sys.argv[1], Preprocessing(modality="fdg", grid=MNI_GRID, intensity="global_mean"))
 print(*{"nilearn", "SimpleITK", "sklearn", "pandas", "tensorly"} & set(sys.modules))

@@ -7,7 +7,7 @@ from nibabel.affines import from_matvec
 from nibabel.processing import resample_from_to
 from scipy.spatial.transform import Rotation
 
-from data_tools.grid import Grid
+from data_tools.scan.grid import Grid
 from data_tools.scan.intensity import scale_intensity
 from data_tools.scan.resampling import resample
 from data_tools.scan.volume import Volume, grid_covering

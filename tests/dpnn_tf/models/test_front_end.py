@@ -1,13 +1,9 @@
 import numpy as np
 import pytest
-import tensorflow as tf
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import ndimage
 
-from data_tools.grid import MNI_GRID
+from data_tools.scan.grid import MNI_GRID
 from data_tools.simulator.anatomy import anatomy_on
-from dpnn_tf.models.filters import averaging_matrix, filter_axes, gaussian_matrix
 from dpnn_tf.models.standardising import DampAsymmetry, Realign, Standardise
 
 
@@ -15,21 +11,6 @@ def adapted(layer, samples):
     layer.build(samples.shape)
     layer.adapt(samples)
     return layer
-
-
-@given(st.integers(1, 40), st.integers(1, 40))
-def test_averaging_is_the_mean_of_a_common_finer_grid(size, new_size):
-    values = np.random.default_rng(size).random(size)
-    expected = np.repeat(values, new_size).reshape(new_size, size).mean(axis=1)
-    np.testing.assert_allclose(averaging_matrix(size, new_size) @ values, expected, atol=1e-6)
-
-
-def test_the_blur_is_scipys_away_from_the_edges():
-    volumes = np.random.default_rng(0).random((2, 15, 17, 16), np.float32)
-    ours = filter_axes(tf.constant(volumes), [gaussian_matrix(n, 1.0) for n in volumes.shape[1:]])
-    inner = np.s_[:, 5:-5, 5:-5, 5:-5]
-    expected = ndimage.gaussian_filter(volumes, (0, 1, 1, 1))
-    np.testing.assert_allclose(ours[inner], expected[inner], atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from data_tools.grid import MNI_GRID, Grid
-from data_tools.settings import Preprocessing
+from data_tools.scan.grid import MNI_GRID, Grid
+from data_tools.scan.settings import Preprocessing
 from dpnn_tf.config import NetworkSettings
 from dpnn_tf.models.adaptive import adapt, is_adaptive
+from dpnn_tf.models.emphasis import EmphasisAndWhitening
 from dpnn_tf.models.ensemble import build_ensemble
-from dpnn_tf.models.focus import Focus
 from dpnn_tf.models.network import build_network
 
 SMALL = Grid(shape=(17, 20, 13), voxel_mm=8, origin_mm=(0, 0, 0))
@@ -61,5 +61,6 @@ def test_the_folded_ensemble_is_the_mean_of_its_calibrated_members(kind):
     np.testing.assert_allclose(softmax(answer["logits"], 1), softmax(logits, 1), atol=1e-5)
     np.testing.assert_allclose(answer["projection"], projection, atol=1e-5)
     assert not any(
-        isinstance(layer, keras.layers.BatchNormalization | Focus) for layer in ensemble.layers
+        isinstance(layer, keras.layers.BatchNormalization | EmphasisAndWhitening)
+        for layer in ensemble.layers
     )

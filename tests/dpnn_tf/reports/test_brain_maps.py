@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from data_tools.grid import Grid
+from data_tools.scan.grid import Grid
 from dpnn_tf.reports.brain_maps import Overlay, evidence_scale
 from dpnn_tf.reports.viewer import slice_viewer
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from data_tools.findings import Finding, RefusalError
-from data_tools.review import Review, save_review
+from data_tools.base.findings import Finding, RefusalError
+from data_tools.prepare.review import Review, save_review
 from dpnn_tf import api
 from dpnn_tf.config import load_config
 from dpnn_tf.reports.cohort_page import write_cohort_page

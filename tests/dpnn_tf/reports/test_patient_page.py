@@ -4,12 +4,12 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from data_tools.findings import RefusalError
-from data_tools.grid import Grid
-from data_tools.progress import SILENT
-from data_tools.scan.files import find_scans
-from data_tools.schema import PackedArray
-from data_tools.settings import Preprocessing
+from data_tools.base.findings import RefusalError
+from data_tools.base.progress import SILENT
+from data_tools.base.schema import PackedArray
+from data_tools.scan.grid import Grid
+from data_tools.scan.reading.files import find_scans
+from data_tools.scan.settings import Preprocessing
 from dpnn_tf import api
 from dpnn_tf.reports.patient_page import with_patient_pages
 from serving.card import ModelCard, Provenance

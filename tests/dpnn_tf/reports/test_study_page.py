@@ -6,16 +6,16 @@ import matplotlib
 import numpy as np
 import pytest
 
-from data_tools.grid import Grid
-from data_tools.tables import write_table
+from data_tools.base.tables import write_table
+from data_tools.scan.grid import Grid
 from dpnn_tf.config import load_config
 from dpnn_tf.reports.redraw import redraw
 from dpnn_tf.reports.study_page import write_study_page
 from dpnn_tf.study.comparison import compare_studies
+from dpnn_tf.study.description import StudyDescription
 from dpnn_tf.study.maps import MOST_MISTAKES, MapCollector
 from dpnn_tf.study.metrics import compute_metrics
 from dpnn_tf.study.predictions import predictions_table, read_predictions
-from dpnn_tf.study.record import StudyRecord
 from tests.dpnn_tf.reports.looking import (
     FORMULA,
     MARKUP,
@@ -31,11 +31,11 @@ GRID = Grid(shape=(12, 14, 10), voxel_mm=4, origin_mm=(-22, -26, -18))
 SCORES = ("accuracy", "balanced_accuracy", "macro_auc")
 
 
-def saved_study(folder, method="paper", classes=("a", "b"), scans=24, maps=1, **record):
+def saved_study(folder, method="paper", classes=("a", "b"), scans=24, maps=1, **description):
     """The last class is never predicted, and the evidence lies on the left."""
     folder.mkdir(exist_ok=True)
     rng, collector, listed = np.random.default_rng(list(method.encode())), MapCollector(), []
-    evaluated = record.get("kind") == "evaluation"
+    evaluated = description.get("kind") == "evaluation"
     for row in range(scans):
         label = row % len(classes)
         chances = rng.dirichlet([3] * (len(classes) - 1) + [1])
@@ -66,7 +66,7 @@ def saved_study(folder, method="paper", classes=("a", "b"), scans=24, maps=1, **
     compute_metrics(table, classes).write(folder / "metrics.json")
     usual = {"kind": "cross_validation", "simulated": False, "seconds": 125, "min_confidence": 0.7}
     data = {"modality": "generic", "grid": GRID, "intensity": "magnitude"}
-    StudyRecord(method=method, classes=classes, **usual | data | record).write(
+    StudyDescription(method=method, classes=classes, **usual | data | description).write(
         folder / "study.json"
     )
     return folder

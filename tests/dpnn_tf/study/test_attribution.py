@@ -1,4 +1,4 @@
-from benchmarks.attribution import trained_and_randomised
+from tests.dpnn_tf.study.attribution_density import trained_and_randomised
 
 
 def test_attribution_is_dense_where_the_simulator_changed_the_brain_until_randomised(prepared, run):

@@ -3,7 +3,7 @@ import pytest
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 
-from data_tools.prepared import PreparedData
+from data_tools.records.index import PreparedData
 from dpnn_tf import api
 from dpnn_tf.config import StudySettings
 from dpnn_tf.study.baselines import BASELINES, SsmPca

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from data_tools.findings import RefusalError
+from data_tools.base.findings import RefusalError
 from data_tools.simulator import simulate
 from dpnn_tf import api
-from serving.publish import publish
+from serving.export.publish import publish
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def test_refused_scans_are_counted_and_results_are_given_by_site(run, outside, t
     rows.assign(diagnosis=rows["diagnosis"].str.lower()).to_csv(sheet, index=False)
     study = api.evaluate(run, sheet, tmp_path / "out")
 
-    assert (study.metrics.scans, study.metrics.refused, study.record.overlap_checked) == (
+    assert (study.metrics.scans, study.metrics.refused, study.description.overlap_checked) == (
         6,
         2,
         True,
@@ -54,7 +54,7 @@ def test_a_renamed_training_scan_stops_a_run_but_not_an_export(
         api.evaluate(run, sheet, tmp_path / "out")
     assert not (tmp_path / "out" / "metrics.json").exists()
     export = publish(run, tmp_path / "base")
-    assert api.evaluate(export, sheet, tmp_path / "out").record.overlap_checked is False
+    assert api.evaluate(export, sheet, tmp_path / "out").description.overlap_checked is False
 
 
 def test_a_class_that_the_model_does_not_know_is_named(run, outside, tmp_path):

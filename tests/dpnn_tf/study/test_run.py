@@ -8,8 +8,8 @@ import pytest
 from scipy.special import softmax
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from data_tools.findings import RefusalError
-from data_tools.prepared import PreparedData
+from data_tools.base.findings import RefusalError
+from data_tools.records.index import PreparedData
 from dpnn_tf import api
 from dpnn_tf.config import load_config
 from dpnn_tf.models.network import build_network

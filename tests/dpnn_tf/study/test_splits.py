@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_tools.findings import RefusalError
-from data_tools.prepared import ScanEntry
+from data_tools.base.findings import RefusalError
+from data_tools.records.index import ScanEntry
 from dpnn_tf.config import StudySettings
 from dpnn_tf.study.splits import make_folds
 

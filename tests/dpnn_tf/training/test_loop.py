@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from data_tools.findings import RefusalError
-from data_tools.progress import SILENT
+from data_tools.base.findings import RefusalError
+from data_tools.base.progress import SILENT
 from dpnn_tf.config import Schedule
 from dpnn_tf.training import loop
 from dpnn_tf.training.checkpoints import Checkpoint

@@ -7,13 +7,13 @@ import numpy as np
 
 
 def train_on_logical_cpus(file, replicas, batch_size):
-    from dpnn_tf.runtime import load_tensorflow
+    from serving.runtime import load_tensorflow
 
     load_tensorflow()
     import tensorflow as tf
 
-    from data_tools.grid import Grid
-    from data_tools.settings import Preprocessing
+    from data_tools.scan.grid import Grid
+    from data_tools.scan.settings import Preprocessing
     from dpnn_tf.config import Finetuning, NetworkSettings
     from dpnn_tf.models.network import build_network, draw_kernels
     from dpnn_tf.training.stages import Batch, FinetuningStage

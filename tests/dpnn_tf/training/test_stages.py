@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from data_tools.grid import Grid
-from data_tools.settings import Preprocessing
+from data_tools.scan.grid import Grid
+from data_tools.scan.settings import Preprocessing
 from dpnn_tf.config import Finetuning, NetworkSettings, Pretraining
 from dpnn_tf.models.network import build_network, draw_kernels
 from dpnn_tf.training.stages import Batch, FinetuningStage, PretrainingStage

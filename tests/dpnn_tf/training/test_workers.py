@@ -10,7 +10,7 @@ import sys
 import numpy as np
 import pytest
 
-from data_tools.findings import RefusalError
+from data_tools.base.findings import RefusalError
 from dpnn_tf import api
 from dpnn_tf.study.results import Study
 from dpnn_tf.training.cluster import is_assisting_worker

@@ -1,0 +1,1 @@
+"""What every part uses: findings, progress, threads, and files that appear whole."""

@@ -1,1 +1,0 @@
-"""The steps of `data_tools.prepare`."""

@@ -1,0 +1,1 @@
+"""Prepared data: TFRecords of scans and tensor factorisations, and their index."""

@@ -1,0 +1,1 @@
+"""Whether a scan is a whole FDG brain."""

@@ -1,0 +1,1 @@
+"""From NIfTI, Analyze and DICOM files to voxels whose left and right are known."""

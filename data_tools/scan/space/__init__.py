@@ -1,0 +1,1 @@
+"""MNI space: its templates, and registration to them."""

@@ -1,0 +1,80 @@
+"""Where things are in MNI space, and the images that scans are registered to.
+
+``python -m data_tools.scan.space.template`` remakes ``tissue.npz``, which spares every run the
+seconds that importing nilearn takes.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from data_tools.base.schema import PackedArray
+from data_tools.scan.filters import smooth
+from data_tools.scan.grid import MNI_GRID
+from data_tools.scan.intensity import scale_intensity
+from data_tools.scan.resampling import resample
+from data_tools.scan.settings import Template
+from data_tools.scan.volume import Volume
+
+TEMPLATE_GRID = MNI_GRID.with_voxel_size(4.0)
+
+_TISSUE_FILE = Path(__file__).with_name("tissue.npz")
+_GREY_TO_WHITE_UPTAKE = 4.0
+
+
+@dataclass(frozen=True)
+class Tissue:
+    """The share of each voxel of `TEMPLATE_GRID`."""
+
+    grey: np.ndarray
+    white: np.ndarray
+
+    @property
+    def brain(self) -> np.ndarray:
+        return self.grey + self.white
+
+
+@cache
+def tissue() -> Tissue:
+    with np.load(_TISSUE_FILE) as maps:
+        return Tissue(**{name: maps[name] / np.float32(255) for name in maps})
+
+
+def uptake_of(template: Template | None) -> np.ndarray:
+    """The template on `TEMPLATE_GRID`; for None, the built-in one."""
+    if template is not None:
+        return template.uptake.unpack()
+    sharp = _GREY_TO_WHITE_UPTAKE * tissue().grey + tissue().white
+    return scale_intensity(smooth(sharp, passes=2), "global_mean")
+
+
+def mean_template(volumes: Iterable[Volume], origin: Literal["cohort", "user"]) -> Template:
+    """The smoothed mean of volumes in MNI space, each counting the same whatever its units."""
+    total = np.zeros(TEMPLATE_GRID.shape, np.float32)
+    for volume in volumes:
+        total += scale_intensity(resample(volume, TEMPLATE_GRID, reach_mm=4.0), "global_mean")
+    mean = scale_intensity(smooth(total), "global_mean")
+    # Rounded to about 8 bits, it deflates to a size that suits a model card.
+    return Template(origin=origin, uptake=PackedArray.pack(np.round(mean * 128) / 128))
+
+
+def tissue_from_nilearn() -> dict[str, np.ndarray]:
+    from nilearn import datasets
+
+    images = {
+        "grey": datasets.load_mni152_gm_template(),
+        "white": datasets.load_mni152_wm_template(),
+    }
+    volumes = {name: Volume.from_stored(i.get_fdata(), i.affine) for name, i in images.items()}
+    return {
+        name: np.round(255 * resample(volume, TEMPLATE_GRID)).astype(np.uint8, order="C")
+        for name, volume in volumes.items()
+    }
+
+
+if __name__ == "__main__":
+    np.savez_compressed(_TISSUE_FILE, allow_pickle=False, **tissue_from_nilearn())

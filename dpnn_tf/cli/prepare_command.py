@@ -1,0 +1,38 @@
+"""The command that prepares a cohort."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from dpnn_tf.cli.options import ConfigName, Out, Overrides, Source
+from dpnn_tf.cli.screen import Screen, suggest
+
+
+def prepare(
+    source: Source,
+    out: Out,
+    unlabelled: Annotated[
+        Path | None, Option(metavar="SOURCE", help="Scans for pretraining: a folder or a sheet.")
+    ] = None,
+    config: ConfigName = None,
+    overrides: Overrides = None,
+) -> None:
+    """Check a cohort's scans and write them as TFRecords."""
+    from dpnn_tf import api
+
+    index = api.prepare(
+        source,
+        out,
+        unlabelled=unlabelled,
+        config=config or "default",
+        overrides=overrides or (),
+        progress=Screen(),
+    ).index
+    counts = ", ".join(f"{name} {count}" for name, count in index.counts.items())
+    grid = index.preprocessing.grid
+    print(
+        f"Prepared {len(index.labelled)} labelled scans ({counts}) and {len(index.unlabelled)} "
+        f"unlabelled, on {'x'.join(map(str, grid.shape))} voxels of {grid.voxel_mm:g} mm."
+    )
+    suggest("Next", "dpnn", "train", out, "--out", "RUN")

@@ -1,0 +1,90 @@
+"""study.json: what a study was made from, so that nothing else resumes or overwrites it."""
+
+import hashlib
+from pathlib import Path
+from typing import ClassVar, Literal, Self
+
+from data_tools.base.findings import refusal
+from data_tools.base.output import write_text
+from data_tools.base.schema import Stored
+from data_tools.records.index import Index
+from data_tools.scan.grid import Grid
+from data_tools.scan.settings import Intensity, Modality
+from dpnn_tf.config import CONFIG_FILE, Config, differences, load_config
+from dpnn_tf.study.maps import MAPS_FILE
+from dpnn_tf.study.metrics import METRICS_FILE
+from dpnn_tf.study.predictions import PREDICTIONS_FILE
+from dpnn_tf.study.splits import pretraining_pool
+
+DESCRIPTION_FILE = "study.json"
+REPORT_FILE = "report.html"
+RESULT_NAMES = (DESCRIPTION_FILE, PREDICTIONS_FILE, METRICS_FILE, MAPS_FILE, REPORT_FILE)
+
+
+class StudyDescription(Stored):
+    KIND: ClassVar[str] = "study"
+
+    kind: Literal["cross_validation", "evaluation"]
+    method: str
+    """A recipe's or a baseline's name."""
+    classes: tuple[str, ...]
+    simulated: bool
+    """Whether the training data, or an evaluated cohort, was simulated."""
+    modality: Modality
+    grid: Grid
+    intensity: Intensity
+    unlabelled_scans: int = 0
+    data_sha256: str | None = None
+    subjects: tuple[str, ...] = ()
+    """Everyone whose scan was trained or pretrained on. This stays in the run, not the export."""
+    voxels_sha256: tuple[str, ...] = ()
+    seconds: float | None = None
+    min_confidence: float | None = None
+    overlap_checked: bool | None = None
+    """For an evaluation: whether the cohort was compared with the training data."""
+
+    @classmethod
+    def of_cross_validation(cls, index: Index, method: str) -> Self:
+        scans = index.labelled + pretraining_pool(index)
+        return cls(
+            kind="cross_validation",
+            method=method,
+            classes=index.classes,
+            simulated=index.simulated,
+            **index.preprocessing.model_dump(include={"modality", "grid", "intensity"}),
+            unlabelled_scans=len(scans) - len(index.labelled),
+            data_sha256=identity_of(index),
+            subjects=tuple(dict.fromkeys(scan.subject for scan in scans)),
+            voxels_sha256=tuple(scan.voxels_sha256 for scan in scans),
+        )
+
+
+def identity_of(index: Index) -> str:
+    """A hash of the scans, labels and preprocessing, wherever the records lie."""
+    identity = hashlib.sha256(index.preprocessing.model_dump_json().encode())
+    for scan in index.labelled + pretraining_pool(index):
+        identity.update(scan.model_dump_json(exclude={"shard", "offset", "length"}).encode())
+    return identity.hexdigest()
+
+
+def begin_or_resume(folder: Path, description: StudyDescription, config: Config) -> None:
+    """Write the description and the config, or check that the ones already there are the same."""
+    if not (folder / DESCRIPTION_FILE).exists():
+        write_text(folder / CONFIG_FILE, config.to_yaml())
+        description.write(folder / DESCRIPTION_FILE)
+        return
+    remedy = "For a new run, choose another --out."
+    earlier = StudyDescription.read(folder / DESCRIPTION_FILE)
+    if earlier.data_sha256 != description.data_sha256:
+        raise refusal(folder, "This folder holds a run on other scans or labels.", remedy)
+    if changed := differences(load_config(folder / CONFIG_FILE), config):
+        problem = f"This folder holds a run with another config: {', '.join(changed)}."
+        raise refusal(folder, problem, f"To resume it, give those again. {remedy}")
+
+
+def training_description(model: Path) -> StudyDescription | None:
+    """The description of the run that ``model`` is, or is the ``model`` or ``model/1`` of."""
+    folder = model.resolve()
+    runs = [folder, *(f.parent for f in (folder, folder.parent) if f.name == "model")]
+    files = (run / DESCRIPTION_FILE for run in runs)
+    return next((StudyDescription.read(file) for file in files if file.is_file()), None)

@@ -1,0 +1,1 @@
+"""The SavedModel: what its graph computes, and its folders of versions."""

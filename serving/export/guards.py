@@ -1,0 +1,98 @@
+"""The graph's first steps. Callers in other languages skip our preprocessing, so it cannot be
+trusted to have run: whatever is not a usable volume ends in INVALID_ARGUMENT."""
+
+import numpy as np
+import tensorflow as tf
+
+from data_tools.scan.filters import filter_axes
+from data_tools.scan.settings import Preprocessing
+from serving.export.reference import CohortReference, region_cells
+
+SPACE = [1, 2, 3]
+SMALLEST_UNIT = 1e-25
+"""In smaller units float32 rounds a scan's faint voxels to zero, which would change the answer."""
+PEAK_TOLERANCE = 4.0
+"""Unscaled data may peak this many times higher or lower than any training scan."""
+MIN_BRAIN_UPTAKE = 0.1
+"""The share of the cohort's uptake below which the brain's place counts as empty."""
+
+
+def admit(
+    volume: tf.Tensor, preprocessing: Preprocessing, reference: CohortReference
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Check and scale ``[batch, x, y, z]``; return it and its lattice, ``[batch, cells]``."""
+    # The server does not enforce a signature's shape.
+    volume = tf.ensure_shape(volume, [None, *preprocessing.grid.shape], name="volume_shape")
+    volume = _require(volume, tf.shape(volume)[0] > 0, "The batch holds no volume.")
+    if preprocessing.intensity == "none":
+        scaled = _within_training_range(volume, reference.peak_range)
+    else:
+        scaled = _scale(volume, by_magnitude=preprocessing.intensity == "magnitude")
+    cells = tf.reshape(filter_axes(scaled, reference.smoothers, tf), [-1, reference.centre.size])
+    if preprocessing.modality == "fdg":
+        brain = reference.centre * (reference.centre > 0.5 * reference.centre.max())
+        uptake = tf.linalg.matvec(cells, brain / np.dot(brain, reference.centre))
+        scaled = _require(
+            scaled,
+            uptake > MIN_BRAIN_UPTAKE,
+            "The volume is empty where the model expects a brain.",
+        )
+    return scaled, cells
+
+
+def distances(cells: tf.Tensor, reference: CohortReference) -> tf.Tensor:
+    """`CohortReference.distances` for a batch: ``[batch, 2]``."""
+    z_scores = (cells - reference.centre) / reference.spread
+    amounts = tf.clip_by_value(tf.matmul(z_scores, reference.nuisance_inverse.T), -1, 1)
+    squares = tf.square(z_scores - tf.matmul(amounts, reference.nuisance.T))
+    worst = tf.math.top_k(squares, region_cells(reference.centre.size), sorted=False).values
+    return tf.sqrt(tf.stack([tf.reduce_mean(squares, 1), tf.reduce_mean(worst, 1)], axis=1))
+
+
+def _require(value: tf.Tensor, holds: tf.Tensor, message: str) -> tf.Tensor:
+    """``value``, once ``holds`` is true of every scan. All outputs depend on it, so no output
+    filter can skip the check, and the first check to fail is the one reported."""
+    with tf.control_dependencies(
+        [tf.raw_ops.Assert(condition=tf.reduce_all(holds), data=[message])]
+    ):
+        return tf.identity(value)
+
+
+def _finite_mean(values: tf.Tensor) -> tf.Tensor:
+    """A NaN or an infinity anywhere reaches the mean, which saves a pass over the volume."""
+    mean = tf.reduce_mean(values, SPACE, keepdims=True)
+    return _require(
+        mean, tf.math.is_finite(mean), "The volume holds NaN, infinite or overflowing values."
+    )
+
+
+def _scale(volume: tf.Tensor, by_magnitude: bool) -> tf.Tensor:
+    """Divide by the mean of the voxels above an eighth of the overall mean, like `preprocess`."""
+    values = tf.abs(volume) if by_magnitude else volume
+    mean = _finite_mean(values)
+    usable = mean > SMALLEST_UNIT
+    if by_magnitude:
+        usable |= _is_zero(values)
+    mean = _require(mean, usable, "The volume is empty, negative or too faint to scale.")
+    above = tf.cast(values > mean / 8, tf.float32)
+    count = tf.reduce_sum(above, SPACE, keepdims=True)
+    total = tf.reduce_sum(above * values, SPACE, keepdims=True)
+    return volume * tf.math.divide_no_nan(count, total)
+
+
+def _within_training_range(volume: tf.Tensor, peak_range: tuple[float, float]) -> tf.Tensor:
+    low, high = peak_range[0] / PEAK_TOLERANCE, peak_range[1] * PEAK_TOLERANCE
+    values = tf.abs(volume)
+    with tf.control_dependencies([_finite_mean(values)]):
+        peak = tf.reduce_max(values, SPACE, keepdims=True)
+    return _require(
+        volume,
+        ((peak >= low) & (peak <= high)) | _is_zero(values),
+        "The volume is not in the units of the training data: its largest absolute value is "
+        f"expected between {low:.2g} and {high:.2g}.",
+    )
+
+
+def _is_zero(magnitudes: tf.Tensor) -> tf.Tensor:
+    """By the bits, since TensorFlow's arithmetic takes subnormal numbers for zero."""
+    return tf.reduce_max(tf.bitcast(magnitudes, tf.int32), SPACE, keepdims=True) == 0

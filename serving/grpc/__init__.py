@@ -1,0 +1,1 @@
+"""TF Serving's gRPC API: a client, and an embedded server."""
