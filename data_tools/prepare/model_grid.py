@@ -6,7 +6,7 @@ import numpy as np
 
 from data_tools.base.findings import Finding, refusal
 from data_tools.scan.grid import MNI_GRID
-from data_tools.scan.settings import Preprocessing
+from data_tools.scan.settings import PREPROCESSING_VERSION, Preprocessing
 from data_tools.scan.volume import grid_covering
 from data_tools.settings import DataSettings
 
@@ -47,6 +47,10 @@ def choose_space(
         problem = f"{size}, which keeps little detail."
         findings.append(Finding("data.voxel_mm", problem, "Choose smaller voxels.", "advice"))
     preprocessing = Preprocessing(
-        modality=settings.modality, grid=grid, intensity=settings.intensity, centred=centred
+        modality=settings.modality,
+        grid=grid,
+        intensity=settings.intensity,
+        centred=centred,
+        version=PREPROCESSING_VERSION,
     )
     return preprocessing, findings

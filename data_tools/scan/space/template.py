@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from scipy import ndimage
 
 from data_tools.base.schema import PackedArray
 from data_tools.scan.filters import smooth
-from data_tools.scan.grid import MNI_GRID
+from data_tools.scan.grid import MNI_GRID, Grid
 from data_tools.scan.intensity import scale_intensity
 from data_tools.scan.resampling import resample
 from data_tools.scan.settings import Template
@@ -42,6 +43,18 @@ class Tissue:
 def tissue() -> Tissue:
     with np.load(_TISSUE_FILE) as maps:
         return Tissue(**{name: maps[name] / np.float32(255) for name in maps})
+
+
+@cache
+def brain_mask(grid: Grid) -> np.ndarray:
+    """Return boolean ``[x, y, z]``: the brain with its ventricles, to the cortex's outer edge."""
+    brain = np.pad(tissue().brain, 3, mode="edge")
+    solid = ndimage.grey_closing(brain, size=3)[3:-3, 3:-3, 3:-3]
+    solid[ndimage.binary_erosion(ndimage.binary_fill_holes(solid > 0.5))] = 1
+    share = resample(Volume(smooth(solid), TEMPLATE_GRID.voxel_to_world), grid, reach_mm=8.0)
+    mask = np.ascontiguousarray(share > 0.6)
+    mask.flags.writeable = False
+    return mask
 
 
 def uptake_of(template: Template | None) -> np.ndarray:
