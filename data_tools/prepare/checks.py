@@ -42,7 +42,7 @@ def mark_copies(cases: list[Case]) -> None:
 def check_classes(scans: list[CohortScan], folds: int, where: str) -> list[Finding]:
     subjects, folds_of = defaultdict(set), defaultdict(set)
     for scan in scans:
-        if scan.diagnosis:
+        if scan.diagnosis and scan.role == "class":
             subjects[scan.diagnosis].add(scan.subject)
             folds_of[scan.diagnosis].update([scan.fold] if scan.fold else [])
     if len(subjects) < 2:

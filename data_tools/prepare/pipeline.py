@@ -1,6 +1,6 @@
 """From a sheet or folder of scans to a prepared folder, in one pass that lists every problem."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -119,18 +119,24 @@ class _Run:
                 diagnosis=case.scan.diagnosis or None,
                 site=case.scan.site,
                 fold=case.scan.fold,
+                covariates=case.scan.covariates,
                 source_sha256=case.source_sha256,
                 **place.model_dump(include={"voxels_sha256", "shard", "offset", "length"}),
             )
             for (case, _), place in zip(kept, places, strict=True)
         ]
+        by_role = defaultdict(list)
+        for (case, _), entry in zip(kept, entries, strict=True):
+            by_role[case.scan.role if case.labelled else "unlabelled"].append(entry)
         return Index(
             settings=self.settings,
             preprocessing=preprocessing,
-            counts=Counter(sorted(entry.diagnosis for entry in entries if entry.diagnosis)),
+            counts=Counter(sorted(str(entry.diagnosis) for entry in by_role["class"])),
             simulated=self.simulated,
-            labelled=tuple(entry for entry in entries if entry.diagnosis),
-            unlabelled=tuple(entry for entry in entries if not entry.diagnosis),
+            labelled=tuple(by_role["class"]),
+            unlabelled=tuple(by_role["unlabelled"]),
+            others=tuple(by_role["other"]),
+            undiagnosed=tuple(by_role["undiagnosed"]),
         )
 
     def _has_errors(self) -> bool:

@@ -4,8 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Self
 
+from pydantic import Field
+
 from data_tools.base.findings import refusal
 from data_tools.base.schema import Section, Stored
+from data_tools.cohort.labels import subject_key
+from data_tools.cohort.listing import Covariates
 from data_tools.records.example import Record
 from data_tools.scan.settings import Preprocessing
 from data_tools.settings import DataSettings
@@ -21,6 +25,7 @@ class ScanEntry(Section):
     path: str
     """As the user's sheet or folder gives it."""
     diagnosis: str | None
+    """For an undiagnosed scan, what the sheet says, such as "uncertain". None if unlabelled."""
     site: str | None = None
     fold: str | None = None
     source_sha256: str
@@ -30,20 +35,63 @@ class ScanEntry(Section):
     """Relative to the prepared folder."""
     offset: int
     length: int
+    covariates: Covariates = Field(default_factory=dict)
+    linked_to: str | None = None
+    """Another subject who may be the same person, as when their scans bear one PatientID."""
+
+    @property
+    def person(self) -> str:
+        """What folds are split by: scans that may be of one person have the same value."""
+        return subject_key(self.linked_to or self.subject)
+
+    def __hash__(self) -> int:
+        return hash((self.subject, self.path, self.shard, self.offset))
+
+
+class Flow(Section):
+    """How the sheet's rows became the labelled scans, for a study's methods section."""
+
+    rows: int
+    """In the sheet, or scans in the folder. It is the labelled scans plus all of ``left_out``."""
+    left_out: dict[str, int]
+    """Rows for each reason, in words. Scans of other diagnoses and of none are among them."""
 
 
 class Index(Stored):
     """Written last, so a folder that has one is whole."""
 
     KIND: ClassVar[str] = "prepared data"
+    NEWEST_FORMAT: ClassVar[int] = 2
 
+    format_version: int = 2
     settings: DataSettings
     preprocessing: Preprocessing
     counts: dict[str, int]
     """Labelled scans per class, in the order of the classes."""
     simulated: bool
     labelled: tuple[ScanEntry, ...]
+    """The scans of the classes, which alone are trained on and scored."""
     unlabelled: tuple[ScanEntry, ...]
+    others: tuple[ScanEntry, ...] = ()
+    """Scans with a diagnosis that is none of the classes."""
+    undiagnosed: tuple[ScanEntry, ...] = ()
+    """Scans of the cohort whose diagnosis is not known."""
+    flow: Flow | None = None
+    """None in format 1."""
+    columns: dict[str, str] = Field(default_factory=dict)
+    """The sheet's heading for each thing that was read from it, such as ``diagnosis``."""
+    unused_columns: tuple[str, ...] = ()
+
+    @property
+    def cohort(self) -> tuple[ScanEntry, ...]:
+        """Every scan of the sheet: the labelled, the others and the undiagnosed."""
+        return self.labelled + self.others + self.undiagnosed
+
+    @property
+    def pretraining_pool(self) -> tuple[ScanEntry, ...]:
+        """The unlabelled scans of people outside the cohort, so that none is ever tested on."""
+        members = {scan.person for scan in self.cohort}
+        return tuple(scan for scan in self.unlabelled if scan.person not in members)
 
     @property
     def classes(self) -> tuple[str, ...]:

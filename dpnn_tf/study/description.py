@@ -1,12 +1,13 @@
 """study.json: what a study was made from, so that nothing else resumes or overwrites it."""
 
 import hashlib
+from collections.abc import Set
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
 from data_tools.base.findings import refusal
 from data_tools.base.output import write_text
-from data_tools.base.schema import Stored
+from data_tools.base.schema import Section, Stored
 from data_tools.records.index import Index
 from data_tools.scan.grid import Grid
 from data_tools.scan.settings import Intensity, Modality
@@ -14,11 +15,13 @@ from dpnn_tf.config import CONFIG_FILE, Config, differences, load_config
 from dpnn_tf.study.maps import MAPS_FILE
 from dpnn_tf.study.metrics import METRICS_FILE
 from dpnn_tf.study.predictions import PREDICTIONS_FILE
-from dpnn_tf.study.splits import pretraining_pool
 
 DESCRIPTION_FILE = "study.json"
 REPORT_FILE = "report.html"
 RESULT_NAMES = (DESCRIPTION_FILE, PREDICTIONS_FILE, METRICS_FILE, MAPS_FILE, REPORT_FILE)
+
+_PREPROCESSING_OF_FORMAT_1 = {"modality", "grid", "intensity", "template", "centred"}
+_SCAN_OF_FORMAT_1 = {"subject", "path", "diagnosis", "site", "fold"}
 
 
 class StudyDescription(Stored):
@@ -45,7 +48,7 @@ class StudyDescription(Stored):
 
     @classmethod
     def of_cross_validation(cls, index: Index, method: str) -> Self:
-        scans = index.labelled + pretraining_pool(index)
+        scans = index.labelled + index.pretraining_pool
         return cls(
             kind="cross_validation",
             method=method,
@@ -61,10 +64,16 @@ class StudyDescription(Stored):
 
 def identity_of(index: Index) -> str:
     """A hash of the scans, labels and preprocessing, wherever the records lie."""
-    identity = hashlib.sha256(index.preprocessing.model_dump_json().encode())
-    for scan in index.labelled + pretraining_pool(index):
-        identity.update(scan.model_dump_json(exclude={"shard", "offset", "length"}).encode())
+    identity = hashlib.sha256(_as_hashed(index.preprocessing, _PREPROCESSING_OF_FORMAT_1))
+    for scan in index.cohort + index.pretraining_pool:
+        identity.update(_as_hashed(scan, _SCAN_OF_FORMAT_1, without={"shard", "offset", "length"}))
     return identity.hexdigest()
+
+
+def _as_hashed(section: Section, always: Set[str], without: Set[str] = frozenset()) -> bytes:
+    """Serialise a section without later fields that are at their defaults, so old hashes hold."""
+    stated = set(section.model_dump(exclude_defaults=True))
+    return section.model_dump_json(include=(stated | always) - without).encode()
 
 
 def begin_or_resume(folder: Path, description: StudyDescription, config: Config) -> None:

@@ -51,6 +51,6 @@ def test_a_run_that_was_stopped_after_its_folds_is_finished(stored):
 
 @pytest.mark.parametrize("name", ["data/index.json", "run/study.json"])
 def test_a_newer_format_is_refused_by_name(stored, name):
-    (stored / name).write_text('{"format_version": 2}')
-    with pytest.raises(RefusalError, match="has format version 2"):
+    (stored / name).write_text('{"format_version": 99}')
+    with pytest.raises(RefusalError, match="has format version 99"):
         api.train(stored / "data", stored / "run")
