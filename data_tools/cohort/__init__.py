@@ -1,7 +1,8 @@
 """Who is in a cohort, with which label and which scans."""
 
+from data_tools.cohort.diagnoses import is_control
 from data_tools.cohort.listing import Cohort, CohortScan
 from data_tools.cohort.sources import read_cohort, read_unlabelled
 from data_tools.scan.reading.files import find_scans
 
-__all__ = ["Cohort", "CohortScan", "find_scans", "read_cohort", "read_unlabelled"]
+__all__ = ["Cohort", "CohortScan", "find_scans", "is_control", "read_cohort", "read_unlabelled"]

@@ -1,27 +1,18 @@
 """One spelling for each subject, class, site and fold, and rows that agree with each other."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
 from data_tools.base.findings import Finding
 from data_tools.cohort.listing import Row, some_of
+from data_tools.cohort.spelling import is_excel_error, is_no_value, normalised, subject_key
+from data_tools.settings import DataSettings
 
-_NO_VALUE = re.compile(r"|n/?a|nan|null|[-?.\u2013\u2014]+|#(n/a|\w+[!?]|div/0!)", re.IGNORECASE)
+__all__ = ["normalised", "subject_key"]
+
 _MANGLED_BY_EXCEL = re.compile(r"\d[.,]\d+E\+\d+|\d{4}-\d\d-\d\d 00:00:00")
-
-
-def normalised(text: str) -> str:
-    """What spellings of one name have in common. pandas saves 1 as 1.0 in a column with gaps."""
-    words = unicodedata.normalize("NFKC", text).casefold().split()
-    return re.sub(r"^(\d+)\.0$", r"\1", " ".join(words)).rstrip(".")
-
-
-def subject_key(subject: str) -> str:
-    """What IDs that may be one person's have in common: Excel makes 15 of 015."""
-    return re.sub(r"(?<![0-9])0+(?=[0-9])", "", normalised(subject))
 
 
 def lookalike_ids(rows: list[Row], where: str) -> list[Finding]:
@@ -43,15 +34,18 @@ def _unify(rows: list[Row], column: str, preferred: Iterable[str] = ()) -> None:
         setattr(row, column, spellings[normalised(getattr(row, column))])
 
 
-def tidy(rows: list[Row], class_map: dict[str, str]) -> None:
-    renamed = {normalised(old): new for old, new in class_map.items()}
+def tidy(rows: list[Row], settings: DataSettings) -> None:
+    renamed = {normalised(old): new for old, new in settings.class_map.items()}
     for row in rows:
         row.diagnosis = renamed.get(normalised(row.diagnosis), row.diagnosis)
-        for column in ("diagnosis", "site", "fold"):
-            if _NO_VALUE.fullmatch(getattr(row, column)):
+        if is_excel_error(row.diagnosis):
+            row.diagnosis = ""
+        for column in ("site", "fold"):
+            if is_no_value(getattr(row, column)):
                 setattr(row, column, "")
         row.fold = normalised(row.fold) if row.fold.endswith(".0") else row.fold
-    _unify(rows, "diagnosis", class_map.values())
+    labelled = [row for row in rows if row.diagnosis]
+    _unify(labelled, "diagnosis", [*settings.classes, *settings.class_map.values()])
     for column in ("subject", "site", "fold"):
         _unify(rows, column)
 
@@ -74,9 +68,11 @@ def check_labels(rows: list[Row]) -> None:
                 f"The diagnosis of {row.subject} is blank.",
                 "Fill it in, or move the scan to the unlabelled ones.",
             )
-        if has_folds and not row.fold and not row.findings:
+        if has_folds and not row.fold and row.role != "undiagnosed" and not row.findings:
             row.refuse(f"The fold of {row.subject} is blank.", "Give every row a fold, or none.")
     for subject, own in by_subject.items():
+        if all(row.role == "undiagnosed" for row in own):
+            continue
         for column, plural in (("diagnosis", "diagnoses"), ("fold", "folds")):
             if len(values := sorted({getattr(row, column) for row in own} - {""})) > 1:
                 for row in own:

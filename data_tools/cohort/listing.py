@@ -42,6 +42,7 @@ class Row:
     site: str = ""
     fold: str = ""
     file: Path | None = None
+    role: Role = "class"
     findings: list[Finding] = field(default_factory=list)
 
     def refuse(self, problem: str, remedy: str) -> None:

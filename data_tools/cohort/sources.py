@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from data_tools.base.findings import Finding, RefusalError, refusal
-from data_tools.cohort import folders, labels, matching
+from data_tools.cohort import diagnoses, folders, labels, matching
 from data_tools.cohort.cells import TEXT_SUFFIXES, WORKBOOK_SUFFIXES
 from data_tools.cohort.listing import SIMULATED_MARKER, Cohort, CohortScan, Row, as_dropped, some_of
 from data_tools.cohort.sheets import read_sheet
@@ -27,7 +27,11 @@ def read_cohort(source: Path, settings: DataSettings, *, ignore: Collection[Path
     except RefusalError as error:
         return Cohort((), error.findings)
     findings += labels.unused_mappings(rows, settings.class_map)
-    labels.tidy(rows, settings.class_map)
+    labels.tidy(rows, settings)
+    roles = diagnoses.roles_of((row.diagnosis for row in rows), settings)
+    for row in rows:
+        row.role = roles[row.diagnosis]
+    findings += diagnoses.check_lookalikes(roles, settings, str(source))
     labels.check_labels(rows)
     labels.check_repeats(rows)
     findings += labels.lookalike_ids(rows, str(source))
@@ -58,7 +62,9 @@ def _cohort(
     around.add(source if source.is_dir() else source.parent)
     return Cohort(
         scans=tuple(
-            CohortScan(r.subject, r.path, r.file, r.diagnosis, r.site or None, r.fold or None)
+            CohortScan(
+                r.subject, r.path, r.file, r.diagnosis, r.site or None, r.fold or None, r.role
+            )
             for r in rows
             if r.file and not r.findings
         ),

@@ -84,7 +84,7 @@ def test_a_workbook_gives_ids_as_they_are_shown(folder):
         ("id,path,dx,diag\n007,scans/007.nii,PD,MSA", "Several columns"),
         (CLEAN.replace(",PD", ',"PD', 1), "line 2.*quotation mark"),
         (CLEAN.replace("MSA", "MSA,probable"), "row 3.*4 cells"),
-        (CLEAN.replace("MSA", "n/a"), "row 3.*diagnosis of 07 is blank"),
+        (CLEAN.replace("MSA", ""), "row 3.*diagnosis of 07 is blank"),
         (CLEAN.replace("\n07,", "\n,"), "row 3.*ID is blank"),
         (CLEAN.replace("\n07,", "\n1.2E+11,"), "Excel"),
         (CLEAN.replace("\n07,", "\nna,"), "several diagnoses"),
