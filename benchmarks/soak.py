@@ -19,7 +19,7 @@ from grpc import StatusCode
 from benchmarks.ensembles import export_ensemble, simulated_volumes
 from benchmarks.processes import DPNN, memory_mb, running
 from serving.export.publish import publish
-from serving.local import Session
+from serving.local import LocalModel
 from serving.runtime import load_tensorflow
 
 REQUESTS = 5000
@@ -54,7 +54,7 @@ def soak(target: str, pid: int, models: dict[int, Path], volumes: np.ndarray) ->
     valid = [request_for(volume[None]) for volume in volumes]
     malformed = malformed_requests(volumes[:1])
     expected = {
-        number: Session(version).run("serving_default", {"volume": volumes})["probabilities"]
+        number: LocalModel(version).run("serving_default", {"volume": volumes})["probabilities"]
         for number, version in models.items()
     }
     resident_mb = np.zeros(REQUESTS)

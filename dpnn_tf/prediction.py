@@ -13,10 +13,8 @@ from data_tools.cohort import find_scans
 from data_tools.scan.volume import nifti_image
 from data_tools.settings import ReadingOptions
 from dpnn_tf.study.predictions import probability_columns
-from serving.connection import Address, ConnectionOptions, is_address
-from serving.export.versions import newest_version
+from serving.connection import ConnectionOptions
 from serving.predictor import Prediction, Scan, attribution_image, load_predictor
-from serving.runtime import load_inference_library, load_tensorflow
 
 
 @dataclass(frozen=True)
@@ -33,12 +31,6 @@ class Model:
     """Scans are paths or nibabel images. ``reading`` states what their headers do not."""
 
     def __init__(self, model: str | Path, connection: ConnectionOptions | None = None) -> None:
-        if is_address(model):
-            Address.parse(str(model))
-            load_tensorflow()
-        else:
-            newest_version(Path(model))
-            load_inference_library()
         self.predictor = load_predictor(model, connection=connection)
         self.card = self.predictor.card
 

@@ -1,29 +1,37 @@
 """From scans to answers, by a model on disk or behind a gRPC address."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Protocol
+from threading import Event
+from typing import Literal
 
 import numpy as np
 from nibabel import Nifti1Image
 from nibabel.spatialimages import SpatialImage
 
 from data_tools.base.findings import RefusalError
-from data_tools.base.parallel import threaded_map
+from data_tools.base.parallel import one_blas_thread, threaded_map
 from data_tools.scan.preprocess import Preprocessed, preprocess_all
 from data_tools.scan.reading.identity import Identity
 from data_tools.scan.volume import nifti_image
 from data_tools.settings import ReadingOptions
+from serving.backend import Backend, InvalidInputError
 from serving.card import ModelCard
-from serving.connection import ConnectionOptions, is_address
+from serving.connection import Address, ConnectionOptions, is_address
 from serving.export.versions import newest_version
-from serving.local import InvalidInputError, Session, Tensors
+from serving.local import LocalModel
+from serving.runtime import load_tensorflow
 
 IN_FLIGHT = 4
 """Scans being answered at once, while the next ones are read. Their threads mostly wait."""
+READ_AHEAD = 64
+"""The most scans that wait in memory for the model to load; 2 MB each at 2 mm."""
 
 Scan = str | Path | SpatialImage
+Outcome = Preprocessed | RefusalError
 
 
 @dataclass(frozen=True)
@@ -64,12 +72,6 @@ def attribution_image(attribution: np.ndarray, card: ModelCard) -> Nifti1Image:
     )
 
 
-class Backend(Protocol):
-    card: ModelCard
-
-    def run(self, signature: str, inputs: Mapping[str, np.ndarray]) -> Tensors: ...
-
-
 class Predictor:
     """Answers with one version of one model for as long as it lives."""
 
@@ -89,7 +91,7 @@ class Predictor:
         )
         return threaded_map(
             lambda pair: self._answer_scan(pair[0], pair[1], explain),
-            zip(map(_name, scans), outcomes, strict=True),
+            zip(map(_name, scans), self._read_while_loading(outcomes), strict=True),
             IN_FLIGHT,
         )
 
@@ -97,11 +99,39 @@ class Predictor:
         self, volumes: Iterable[np.ndarray], explain: bool = False
     ) -> Iterator[Prediction]:
         """The same for ``[x, y, z]`` arrays that are already on the card's grid, in RAS order."""
+        self._backend.load()
         return threaded_map(lambda volume: self._answer_volume(volume, explain), volumes, IN_FLIGHT)
 
-    def _answer_scan(
-        self, path: str, scan: Preprocessed | RefusalError, explain: bool
-    ) -> Prediction:
+    def _read_while_loading(self, outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
+        """Yield ``outcomes``, the first of which another thread reads while the model loads.
+
+        The caller's own thread does the loading. TensorFlow and Keras import each other, so an
+        import in the background would break one that the caller's program began meanwhile.
+        """
+        early: deque[Outcome] = deque()
+        loaded = Event()
+
+        def read_ahead() -> None:
+            for outcome in outcomes:
+                early.append(outcome)
+                if loaded.is_set() or len(early) == READ_AHEAD:
+                    break
+
+        # The first use of this limit lists the loaded libraries, which can deadlock with an import
+        # in another thread. So it comes before the reader starts.
+        with one_blas_thread():
+            with ThreadPoolExecutor(1) as pool:
+                reader = pool.submit(read_ahead)
+                try:
+                    self._backend.load()
+                finally:
+                    loaded.set()
+            reader.result()
+            while early:
+                yield early.popleft()
+            yield from outcomes
+
+    def _answer_scan(self, path: str, scan: Outcome, explain: bool) -> Prediction:
         remarks = [f"{finding.problem} {finding.remedy}".strip() for finding in scan.findings]
         if isinstance(scan, RefusalError):
             return Prediction(path, "refused", " ".join(remarks))
@@ -119,6 +149,11 @@ class Predictor:
     def _answer_volume(self, volume: np.ndarray, explain: bool) -> Prediction:
         # One scan a request: a guard turns a whole batch down, and batches are no faster on a CPU.
         volume = np.asarray(volume, np.float32)
+        # On a server that batches, a wrong shape would fail other callers' requests as well.
+        expected = self.card.preprocessing.grid.shape
+        if volume.shape != expected:
+            message = f"The volume's shape is {volume.shape}, and the model's grid is {expected}."
+            return Prediction("", "refused", message)
         try:
             batch = self._backend.run(
                 "explain" if explain else "serving_default", {"volume": volume[None]}
@@ -144,10 +179,12 @@ class Predictor:
 def load_predictor(model: str | Path, *, connection: ConnectionOptions | None = None) -> Predictor:
     """``model`` is a run, base or version folder, or ``grpc[s]://HOST:PORT/NAME``."""
     if is_address(model):
-        from serving.grpc.client import RemoteModel  # its stubs import all of TensorFlow
+        Address.parse(str(model))
+        load_tensorflow()
+        from serving.grpc.client import RemoteModel  # Its stubs import all of TensorFlow.
 
         return Predictor(RemoteModel(str(model), connection or ConnectionOptions()))
-    return Predictor(Session(newest_version(Path(model))))
+    return Predictor(LocalModel(newest_version(Path(model))))
 
 
 def _name(scan: Scan) -> str:

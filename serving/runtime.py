@@ -1,48 +1,68 @@
-"""Loading TensorFlow with our settings and without its start-up noise."""
+"""Loading TensorFlow with our settings and without its start-up lines."""
 
 import os
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stderr
 from functools import cache
 from pathlib import Path
+from typing import TextIO
+
+_STDERR = 2
+_importing = threading.Lock()
 
 
-@contextmanager
-def _native_errors_hidden() -> Iterator[None]:
-    """TensorFlow's first messages come from C++ before it reads any logging setting."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    sys.stderr.flush()
-    screen = os.dup(2)
-    try:
-        if os.environ["TF_CPP_MIN_LOG_LEVEL"] == "3":
-            with Path(os.devnull).open("w") as nowhere:
-                os.dup2(nowhere.fileno(), 2)
-        yield
-    finally:
-        os.dup2(screen, 2)
-        os.close(screen)
+def load_tensorflow() -> None:
+    """Import TensorFlow, once. Call this before importing a module that imports it.
+
+    It initialises no device. Set ``TF_CPP_MIN_LOG_LEVEL=0`` to see TensorFlow's own messages.
+    """
+    with _importing:
+        _import_tensorflow()
 
 
 @cache
-def load_tensorflow() -> None:
-    """Call before importing a module that imports TensorFlow. It initialises no device."""
+def _import_tensorflow() -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     # TensorFlow leaves oneDNN off on CPUs without VNNI, where it speeds training up as well.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    with _native_errors_hidden():
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    with _native_messages_hidden():
         import tensorflow as tf
 
-        tf.get_logger().setLevel("ERROR")
         tf.config.list_physical_devices()
+    tf.get_logger().setLevel("ERROR")
 
 
-@cache
-def load_inference_library() -> None:
-    """Call before opening an export, which needs TensorFlow's C++ library and not its Python."""
-    from serving.local import load_library
+@contextmanager
+def _native_messages_hidden() -> Iterator[None]:
+    """Discard what C++ writes to standard error, while ``sys.stderr`` still reaches the screen.
 
-    with _native_errors_hidden():
-        load_library()
+    TensorFlow writes its first lines before it reads any logging setting.
+    """
+    if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "3" or sys.__stderr__ is None:
+        yield
+        return
+    sys.stderr.flush()
+    # This stream is never closed, since the loggers that are made during the import keep it.
+    screen = os.fdopen(
+        os.dup(_STDERR), "w", 1, sys.__stderr__.encoding, "backslashreplace", closefd=False
+    )
+    with ExitStack() as undo:
+        if _descriptor(sys.stderr) == _STDERR:
+            undo.enter_context(redirect_stderr(screen))
+        undo.callback(os.dup2, screen.fileno(), _STDERR)
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), _STDERR)
+        yield
+
+
+def _descriptor(stream: TextIO) -> int | None:
+    """Return a stream's file descriptor. Notebooks and test runners use streams without one."""
+    try:
+        return stream.fileno()
+    except OSError:
+        return None

@@ -12,10 +12,10 @@ from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
 from data_tools.base.findings import RefusalError, refusal
+from serving.backend import InvalidInputError, Tensors
 from serving.card import ModelCard
 from serving.connection import MAX_MESSAGE_BYTES, Address, ConnectionOptions
 from serving.grpc.wire import read_tensor, write_input
-from serving.local import InvalidInputError, Tensors
 
 RETRY_WAITS_S = (0.1, 0.2, 0.4, 0.8, 1.6)
 
@@ -46,6 +46,9 @@ class RemoteModel:
         self.version = reply.model_spec.version.value
         self.card = ModelCard.parse(card_json, url)
         self._card_sha256 = hashlib.sha256(card_json).hexdigest().encode()
+
+    def load(self) -> None:
+        """Do nothing: the server has loaded the model."""
 
     def run(self, signature: str, inputs: Mapping[str, np.ndarray]) -> Tensors:
         reply = self._predict(signature, inputs)

@@ -10,9 +10,10 @@ from tensorflow_serving.apis.model_service_pb2_grpc import ModelServiceServicer
 from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceServicer
 
+from serving.backend import InvalidInputError, Tensors
 from serving.grpc.watcher import Servable, VersionWatcher
 from serving.grpc.wire import read_tensor, write_output
-from serving.local import InvalidInputError, Session, Tensors
+from serving.local import LocalModel
 
 MAX_RUNNING = 4
 MAX_ADMITTED = 32
@@ -31,10 +32,10 @@ class Services(PredictionServiceServicer, ModelServiceServicer):
     def Predict(self, request: PredictRequest, context: ServicerContext) -> PredictResponse:
         number, servable = self._find(request.model_spec, context)
         signature = request.model_spec.signature_name or "serving_default"
-        if signature not in servable.session.signatures:
+        if signature not in servable.model.signatures:
             context.abort(
                 StatusCode.FAILED_PRECONDITION,
-                f"The signatures are {', '.join(servable.session.signatures)}.",
+                f"The signatures are {', '.join(servable.model.signatures)}.",
             )
         if not self._admitted.acquire(blocking=False):
             context.abort(StatusCode.UNAVAILABLE, "The queue is full; try again.")
@@ -42,7 +43,7 @@ class Services(PredictionServiceServicer, ModelServiceServicer):
             with self._running:
                 if not context.is_active():
                     context.abort(StatusCode.CANCELLED, "The caller stopped waiting.")
-                outputs = _run(servable.session, signature, request)
+                outputs = _run(servable.model, signature, request)
         except InvalidInputError as error:
             context.abort(StatusCode.INVALID_ARGUMENT, str(error))
         finally:
@@ -101,8 +102,8 @@ class Services(PredictionServiceServicer, ModelServiceServicer):
         return ModelSpec(name=self._name, version={"value": number})
 
 
-def _run(session: Session, signature: str, request: PredictRequest) -> Tensors:
-    names, wanted = session.signatures[signature], list(request.output_filter)
+def _run(model: LocalModel, signature: str, request: PredictRequest) -> Tensors:
+    names, wanted = model.signatures[signature], list(request.output_filter)
     if set(request.inputs) != set(names.inputs):
         raise InvalidInputError(f"The inputs of {signature} are: {', '.join(names.inputs)}.")
     if len(set(wanted) & set(names.outputs)) < len(wanted):
@@ -114,4 +115,4 @@ def _run(session: Session, signature: str, request: PredictRequest) -> Tensors:
         raise InvalidInputError(
             f"An input's first axis is the batch, which may hold at most {MAX_BATCH}."
         )
-    return session.run(signature, inputs, wanted)
+    return model.run(signature, inputs, wanted)

@@ -10,9 +10,10 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 from data_tools.base.findings import RefusalError, refusal
 from data_tools.base.progress import Progress
 from data_tools.records.framing import payloads
+from serving.backend import InvalidInputError
 from serving.export.versions import GRAPH_FILE, WARMUP_FILE, find_versions
 from serving.grpc.wire import read_tensor
-from serving.local import InvalidInputError, Session
+from serving.local import LocalModel
 
 KEPT_VERSIONS = 2
 """The one before the newest stays, so that a client can finish the call it began with it."""
@@ -22,7 +23,7 @@ Stamp = frozenset[tuple[str, int, int]]
 
 @dataclass(frozen=True)
 class Servable:
-    session: Session
+    model: LocalModel
     signature_defs: SignatureDefMap
 
 
@@ -89,13 +90,13 @@ def _stamp(folder: Path) -> Stamp:
 def _load(version: Path) -> Servable:
     """Like TF Serving, replay the warm-up: it proves the version and spares the first caller."""
     try:
-        session = Session(version)
+        model = LocalModel(version)
         for record in payloads(version / WARMUP_FILE):
             request = PredictionLog.FromString(record).predict_log.request
             inputs = {name: read_tensor(tensor) for name, tensor in request.inputs.items()}
-            session.run(request.model_spec.signature_name, inputs)
+            model.run(request.model_spec.signature_name, inputs)
         graph = SavedModel.FromString((version / GRAPH_FILE).read_bytes()).meta_graphs[0]
     except (OSError, InvalidInputError, RuntimeError) as error:
         reason = str(error).partition("\n")[0]
         raise refusal(version, f"This model does not run: {reason}", "Export it again.") from error
-    return Servable(session, SignatureDefMap(signature_def=graph.signature_def))
+    return Servable(model, SignatureDefMap(signature_def=graph.signature_def))

@@ -6,8 +6,8 @@ import numpy as np
 from tensorflow.core.framework import types_pb2
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 
+from serving.backend import InvalidInputError
 from serving.connection import MAX_MESSAGE_BYTES
-from serving.local import InvalidInputError
 
 MAX_RANK = 8
 _TYPES: dict[int, tuple[np.dtype, str]] = {

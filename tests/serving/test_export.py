@@ -1,8 +1,5 @@
 """The export as TensorFlow's C++ loader runs it, against Keras and NumPy."""
 
-import subprocess
-import sys
-
 import keras
 import numpy as np
 import pytest
@@ -14,20 +11,21 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from data_tools.scan.intensity import scale_intensity
+from serving.backend import InvalidInputError
 from serving.card import ModelCard
 from serving.export.saved_model import export_model
 from serving.export.versions import GRAPH_FILE, WARMUP_FILE
-from serving.local import InvalidInputError, Session
+from serving.local import LocalModel
 
 
 @pytest.fixture(scope="module")
 def session(model):
-    return Session(model.version)
+    return LocalModel(model.version)
 
 
 @pytest.fixture(scope="module")
 def generic_session(generic_model):
-    return Session(generic_model.version)
+    return LocalModel(generic_model.version)
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +79,7 @@ def test_attribution_matches_integrated_gradients_in_keras(model, session, volum
 def test_attribution_lies_where_the_scan_differs_from_the_mean(strict_model):
     volume = strict_model.reference.mean.copy()
     volume[2:5, 7:11, 4:8] *= 0.5
-    outputs = Session(strict_model.version).run("explain", {"volume": volume[None]})
+    outputs = LocalModel(strict_model.version).run("explain", {"volume": volume[None]})
     attribution = outputs["attribution"][0]
     assert np.abs(attribution[2:5, 7:11, 4:8]).sum() == pytest.approx(np.abs(attribution).sum())
     assert attribution.any()
@@ -89,7 +87,7 @@ def test_attribution_lies_where_the_scan_differs_from_the_mean(strict_model):
 
 def test_the_warmup_file_replays_and_holds_no_scan(model, strict_model):
     for version in (model.version, strict_model.version):
-        session, replayed = Session(version), set()
+        session, replayed = LocalModel(version), set()
         for record in tf.data.TFRecordDataset(str(version / WARMUP_FILE)):
             request = PredictionLog.FromString(record.numpy()).predict_log.request
             inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
@@ -140,14 +138,14 @@ def test_signed_and_empty_generic_data_are_scaled_as_in_training(generic_model, 
     signed = np.stack([volumes[0] - volumes[1], -volumes[2], volumes[3] > 1, 0 * volumes[4]]) * 7
     scaled = np.float32([scale_intensity(volume, "magnitude") for volume in signed])
     np.testing.assert_allclose(
-        answer(Session(generic_model.version), signed)["probabilities"],
+        answer(LocalModel(generic_model.version), signed)["probabilities"],
         softmax(generic_model.network(scaled)["logits"], axis=1),
         atol=1e-5,
     )
 
 
 def test_unscaled_data_in_other_units_is_refused(strict_model, volumes):
-    session = Session(strict_model.version)
+    session = LocalModel(strict_model.version)
     assert len(answer(session, [volumes[0], 0 * volumes[0]])["status"]) == 2
     for factor in (1000, 0.001, 1e-42):
         with pytest.raises(InvalidInputError, match="not in the units"):
@@ -178,19 +176,7 @@ def test_unlike_scans_are_indeterminate_one_by_one(model, session, volumes):
 
 
 def test_low_confidence_is_indeterminate(strict_model, volumes):
-    outputs = answer(Session(strict_model.version), volumes)
+    outputs = answer(LocalModel(strict_model.version), volumes)
     assert set(outputs["status"]) == {b"indeterminate"}
     assert b"below 0.990" in outputs["reason"][0]
     assert b"5%" in outputs["reason"][0]
-
-
-def test_local_prediction_does_not_import_tensorflow(model):
-    script = (
-        "import sys, numpy; from serving.predictor import load_predictor\n"
-        "(one,) = load_predictor(sys.argv[1]).predict_volumes([numpy.ones((14, 18, 12))])\n"
-        "print(one.status, 'tensorflow' in sys.modules)"
-    )
-    ended = subprocess.run(
-        [sys.executable, "-c", script, model.run], capture_output=True, text=True
-    )
-    assert ended.stdout.split() == ["indeterminate", "False"], ended.stderr

@@ -25,6 +25,7 @@ from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 import serving
 from data_tools.base.findings import RefusalError
 from data_tools.base.progress import Progress
+from serving.backend import InvalidInputError
 from serving.connection import MAX_MESSAGE_BYTES, Address
 from serving.export.publish import SERVING_IMAGE, publish
 from serving.export.versions import GRAPH_FILE
@@ -32,7 +33,7 @@ from serving.grpc import services
 from serving.grpc.server import EmbeddedServer
 from serving.grpc.watcher import KEPT_VERSIONS, VersionWatcher
 from serving.grpc.wire import read_tensor, write_output
-from serving.local import InvalidInputError, Session
+from serving.local import LocalModel
 
 
 class Log(Progress):
@@ -55,7 +56,7 @@ def request_for(volumes):
 @pytest.fixture
 def held(monkeypatch):
     """Once this is called, predictions signal `entered` and wait for `release`."""
-    entered, release, run = threading.Event(), threading.Event(), Session.run
+    entered, release, run = threading.Event(), threading.Event(), LocalModel.run
 
     def wait_then_run(*arguments):
         entered.set()
@@ -63,7 +64,7 @@ def held(monkeypatch):
         return run(*arguments)
 
     def hold():
-        monkeypatch.setattr(Session, "run", wait_then_run)
+        monkeypatch.setattr(LocalModel, "run", wait_then_run)
         return entered, release
 
     yield hold
