@@ -16,11 +16,13 @@ from scipy import ndimage
 from data_tools.simulator import PAPER_COUNTS, SCANNERS, Simulator, simulate
 from dpnn_tf import api
 from dpnn_tf.config import StudySettings, load_config
-from dpnn_tf.study.baselines import BASELINES
-from dpnn_tf.study.splits import class_indices, make_folds
+from dpnn_tf.methods.table import METHODS, Plan
+from dpnn_tf.study.splits import make_folds
 from dpnn_tf.study.statistics import balanced_accuracy
+from dpnn_tf.training.scans import class_indices
 from serving.runtime import load_tensorflow
 
+BASELINES = [name for name, entry in METHODS.items() if not entry.is_network]
 SEED, DRAWS, POOL = 500, 3, 500
 COUNTS = {name: 6 * count for name, count in PAPER_COUNTS.items()}
 USUAL = {"PD": 109, "MSA": 73, "PSP": 24}
@@ -87,17 +89,14 @@ def draws(index, counts, with_pool, inner_splits):
 
 
 def balanced_error(data, method, counts=USUAL, with_pool=True, overrides=()):
-    from dpnn_tf.training.strategy import default_strategy
-    from dpnn_tf.training.trainer import Trainer
-
     scores = []
     with tempfile.TemporaryDirectory() as scratch:
         if method in BASELINES:
-            learner, inner_splits = BASELINES[method](data), None
+            plan, inner_splits = Plan(load_config(), baseline=method), None
         else:
-            config = load_config(method, overrides)
             # A network's inner splits serve only calibration, which changes no prediction.
-            learner, inner_splits = Trainer(data, config, Path(scratch), default_strategy()), 1
+            plan, inner_splits = Plan(load_config(method, overrides)), 1
+        learner = plan.entry.load()(data, plan.config, Path(scratch))
         for fold in draws(data.index, counts, with_pool, inner_splits):
             logits, labels = (
                 learner.fit(fold).test_logits,

@@ -40,8 +40,8 @@ def export_ensemble(recipe: str, volumes: np.ndarray, base: Path) -> "keras.Mode
 
     from dpnn_tf.models.adaptive import adapt, is_adaptive
     from dpnn_tf.models.ensemble import build_ensemble
-    from dpnn_tf.models.network import build_network
     from serving.export.saved_model import export_model
+    from tests.dpnn_tf.networks import build_network
 
     rng = np.random.default_rng(0)
     network = build_network(load_config(recipe).network, FDG, len(CLASSES))

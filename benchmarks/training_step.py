@@ -31,11 +31,11 @@ def ours(folder, on_epoch):
     from data_tools.base.progress import SILENT
     from data_tools.records.index import PreparedData
     from dpnn_tf.config import load_config
-    from dpnn_tf.models.network import build_network
-    from dpnn_tf.study.splits import class_indices
+    from dpnn_tf.methods.paper import paper_network
     from dpnn_tf.training import loop
     from dpnn_tf.training.checkpoints import Checkpoint
     from dpnn_tf.training.examples import Examples
+    from dpnn_tf.training.scans import class_indices
     from dpnn_tf.training.stages import Batch, FinetuningStage
     from dpnn_tf.training.strategy import default_strategy
 
@@ -43,7 +43,7 @@ def ours(folder, on_epoch):
     epochs = [f"finetuning.max_epochs={TIMED_EPOCHS + 1}", "finetuning.patience=null"]
     config = load_config("paper", epochs)
     with strategy.scope():
-        network = build_network(config.network, data.index.preprocessing, classes=3, tiled=True)
+        network = paper_network(data.index.preprocessing.grid.shape, classes=3, tiled=True)
     examples = Examples(data, network.front_end)
 
     def load(scans):

@@ -15,16 +15,30 @@ from data_tools.base import output
 from data_tools.base.findings import RefusalError
 from data_tools.base.progress import SILENT, Progress
 from dpnn_tf.config import CONFIG_FILE, Overrides, differences, load_config
-from dpnn_tf.recipes import METHODS, config_for, method_configs
+from dpnn_tf.methods.table import Plan, check_network
+from dpnn_tf.study.recipes import COMPARED_BY_DEFAULT, comparison_plans, config_for
 from dpnn_tf.training.cluster import is_assisting_worker, refuse_cluster
+from serving.runtime import load_tensorflow
 
 if TYPE_CHECKING:
+    import keras
+
     from data_tools.records.index import PreparedData
     from dpnn_tf.prediction import Model
     from dpnn_tf.study.results import Study
     from serving.connection import ConnectionOptions
 
-__all__ = ["RefusalError", "compare", "evaluate", "load_model", "prepare", "train", "train_fold"]
+__all__ = [
+    "RefusalError",
+    "compare",
+    "evaluate",
+    "load_model",
+    "load_network",
+    "open_data",
+    "prepare",
+    "train",
+    "train_fold",
+]
 
 PathLike = str | Path
 
@@ -40,6 +54,7 @@ def prepare(
 ) -> PreparedData:
     """Check a sheet or folder of scans and write TFRecords, qc.csv and cohort.html in ``out``."""
     settings, out = load_config(config, overrides), Path(out)
+    check_network(settings)
     from data_tools.prepare import pipeline as preparation
     from data_tools.records.index import INDEX_FILE, Index
     from dpnn_tf.reports.cohort_page import COHORT_PAGE, write_cohort_page
@@ -82,19 +97,36 @@ def train(
     overrides: Overrides = (),
     progress: Progress = SILENT,
 ) -> Study | None:
-    """Cross-validate and export the folds' ensemble; called again, go on where it was stopped.
+    """Cross-validate and export the folds' ensemble. Called again, go on where it was stopped.
 
-    Under ``TF_CONFIG`` the workers other than the chief return None.
+    Parameters
+    ----------
+    data : str or Path
+        A folder that `prepare` wrote.
+    out : str or Path
+        The run's folder.
+    config : str or Path, optional
+        A recipe or a YAML file; by default, the config that ``data`` was prepared with.
+    overrides : mapping or sequence of str, optional
+        Changes to the config, like ``{"study.seed": 3}`` or ``["study.seed=3"]``.
+    progress : Progress, optional
+        Receives messages and progress; by default nothing is shown.
+
+    Returns
+    -------
+    Study or None
+        Its ``metrics``, ``predictions`` and ``folder``. Under ``TF_CONFIG``, the workers other than
+        the chief return None.
     """
-    settings, out = config_for(Path(data), config, overrides), Path(out)
-    from data_tools.records.index import PreparedData
+    plan, out = Plan(config_for(Path(data), config, overrides)), Path(out)
+    prepared, assists = open_data(data), is_assisting_worker()
+    load_tensorflow()
     from dpnn_tf.study import run
 
-    prepared = PreparedData.open(Path(data))
-    if is_assisting_worker():
-        run.assist(prepared, settings, out, progress)
+    if assists:
+        run.assist(prepared, plan, out, progress)
         return None
-    run.run_study(prepared, settings, out, progress)
+    run.run_study(prepared, plan, out, progress)
     return _with_page(out)
 
 
@@ -107,49 +139,125 @@ def train_fold(
     overrides: Overrides = (),
     progress: Progress = SILENT,
 ) -> None:
-    """Train one fold, counting from 1, as a job of its own. `train` then gathers the folds."""
-    settings = config_for(Path(data), config, overrides)
+    """Train one fold as a job of its own. `train` then gathers the folds.
+
+    Parameters
+    ----------
+    fold : int
+        Counting from 1.
+    data, out, config, overrides, progress
+        As for `train`.
+    """
+    plan = Plan(config_for(Path(data), config, overrides))
     refuse_cluster("train --fold")
-    from data_tools.records.index import PreparedData
+    prepared = open_data(data)
+    load_tensorflow()
     from dpnn_tf.study.run import run_one_fold
 
-    run_one_fold(PreparedData.open(Path(data)), settings, Path(out), fold, progress)
+    run_one_fold(prepared, plan, Path(out), fold, progress)
 
 
 def compare(
     data: PathLike,
     out: PathLike,
     *,
-    methods: Sequence[str] = METHODS,
+    methods: Sequence[str] = COMPARED_BY_DEFAULT,
     config: PathLike | None = None,
     overrides: Overrides = (),
     progress: Progress = SILENT,
 ) -> dict[str, Study]:
-    """Run recipes, YAML files and baselines on the same folds, each in ``out/<its name>``."""
-    configs, out = method_configs(Path(data), methods, config, overrides), Path(out)
+    """Run several methods on the same folds, each in ``out/<its name>``.
+
+    Parameters
+    ----------
+    methods : sequence of str, optional
+        Recipes, YAML files and baselines. ``default`` stands for ``config``. Differences are from
+        the first.
+    data, out, config, overrides, progress
+        As for `train`. The overrides apply to every method.
+
+    Returns
+    -------
+    dict of str to Study
+        By the method's name.
+    """
+    plans, out = comparison_plans(Path(data), methods, config, overrides), Path(out)
     refuse_cluster("compare")
-    from data_tools.records.index import PreparedData
+    prepared, studies = open_data(data), {}
+    load_tensorflow()
     from dpnn_tf.reports.study_page import write_study_page
     from dpnn_tf.study.comparison import COMPARISON_FILE, compare_studies, refuse_another_comparison
     from dpnn_tf.study.description import REPORT_FILE
     from dpnn_tf.study.run import run_study
 
-    prepared, studies = PreparedData.open(Path(data)), {}
     with output.locked_folder(out, "compare", [COMPARISON_FILE, REPORT_FILE]):
-        refuse_another_comparison(out, prepared.index, next(iter(configs.values())).study)
-        for name, settings in configs.items():
-            run_study(prepared, settings, out / name, progress)
+        refuse_another_comparison(out, prepared.index, next(iter(plans.values())).config.study)
+        for name, plan in plans.items():
+            run_study(prepared, plan, out / name, progress)
             studies[name] = _with_page(out / name)
-        compare_studies(out, list(configs), prepared.index.classes).write(out / COMPARISON_FILE)
+        compare_studies(out, list(plans), prepared.index.classes).write(out / COMPARISON_FILE)
         write_study_page(out)
     return studies
 
 
 def load_model(model: PathLike, *, connection: ConnectionOptions | None = None) -> Model:
-    """Open a run folder, an exported model's folder, or ``grpc[s]://HOST:PORT/NAME``."""
+    """Open a model for prediction.
+
+    Parameters
+    ----------
+    model : str or Path
+        A run folder, an exported model's folder, or ``grpc[s]://HOST:PORT/NAME``.
+    connection : serving.connection.ConnectionOptions, optional
+        The deadline and the certificates for a served model.
+
+    Returns
+    -------
+    Model
+        With its ``card``, ``predict`` and ``explain``.
+    """
     from dpnn_tf.prediction import Model
 
     return Model(model, connection)
+
+
+def load_network(run: PathLike, fold: int = 1) -> keras.Model:
+    """Load one fold's trained network as a Keras model, to inspect, train further or save.
+
+    Parameters
+    ----------
+    run : str or Path
+        The folder of a `train`, or of one network in a `compare`.
+    fold : int, optional
+        Counting from 1.
+
+    Returns
+    -------
+    keras.Model
+        Not compiled. It maps prepared volumes ``[batch, x, y, z]`` to the calibrated probabilities
+        that the fold gave in predictions.csv. Its parts are the layers ``front_end``,
+        ``compression`` and ``classification``.
+    """
+    load_tensorflow()
+    from dpnn_tf.study.fold_network import load_fold_network
+
+    return load_fold_network(Path(run), fold)
+
+
+def open_data(data: PathLike) -> PreparedData:
+    """Open a folder that `prepare` wrote.
+
+    Parameters
+    ----------
+    data : str or Path
+
+    Returns
+    -------
+    PreparedData
+        With its ``index``, and ``dataset()`` for Keras.
+    """
+    from data_tools.records.index import PreparedData
+
+    return PreparedData.open(Path(data))
 
 
 def evaluate(

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import yaml
 from pydantic import (
@@ -15,7 +15,6 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
-    model_validator,
 )
 
 from data_tools.base.findings import Finding, RefusalError, refusal
@@ -23,7 +22,8 @@ from data_tools.base.schema import Section
 from data_tools.settings import DataSettings
 
 CONFIG_FILE = "config.yaml"
-RECIPES = ("default", "paper", "bl1", "bl2", "generic", "resnet3d", "demo")
+_RECIPES_FOLDER = Path(str(resources.files("dpnn_tf.configs")))
+RECIPES = tuple(sorted(file.stem for file in _RECIPES_FOLDER.glob("*.yaml")))
 
 Overrides = Sequence[str] | Mapping[str, Any]
 """``["study.seed=3"]`` as on the command line, or ``{"study.seed": 3}``."""
@@ -32,7 +32,8 @@ Overrides = Sequence[str] | Mapping[str, Any]
 class NetworkSettings(Section):
     """The defaults of this and the next sections are the paper's; see ``configs/`` for ours."""
 
-    kind: Literal["paper", "deviation", "resnet3d"] = "paper"
+    kind: str = "paper"
+    """A network in the table of methods."""
     longest_side: int = Field(48, ge=8)
     """``deviation`` and ``resnet3d`` first average the scan down to at most this many voxels."""
     width: PositiveInt = 24
@@ -87,12 +88,6 @@ class Config(Section):
     finetuning: Finetuning = Finetuning()
     study: StudySettings = StudySettings()
 
-    @model_validator(mode="after")
-    def _only_projections_are_pretrained(self) -> Self:
-        if self.network.kind == "resnet3d" and self.pretraining.loss != "none":
-            raise ValueError("resnet3d has no projection, so pretraining.loss must be none")
-        return self
-
     def to_yaml(self) -> str:
         """Every key, so that the file means the same whatever a later release's defaults are."""
         keys = {"extends": None, **self.model_dump(mode="json")}
@@ -109,11 +104,7 @@ def load_config(
     keys = _inherit(source, seen=())
     if base:
         keys = _merge(base.model_dump(mode="json", include={"data", "study"}), keys)
-    if not isinstance(overrides, Mapping):
-        overrides = dict(
-            map(_parse_override, [overrides] if isinstance(overrides, str) else overrides)
-        )
-    for name, value in overrides.items():
+    for name, value in _override_pairs(overrides):
         for key in reversed(name.split(".")):
             value = {key: value}
         keys = _merge(keys, value)
@@ -141,7 +132,7 @@ def flatten(keys: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def _inherit(source: str | Path, seen: tuple[Path, ...]) -> dict[str, Any]:
     """The keys of ``source`` over those of what it ``extends``, by default ``default``."""
     if source in RECIPES:
-        path = Path(str(resources.files("dpnn_tf.configs") / f"{source}.yaml"))
+        path = _RECIPES_FOLDER / f"{source}.yaml"
     elif not (path := Path(source)).is_file():
         raise refusal(
             source,
@@ -180,6 +171,15 @@ def _parse_yaml(text: str | bytes, where: object) -> Any:
         raise refusal(where, f"This is not valid YAML: {cause}.", "Correct it.") from None
 
 
+def _override_pairs(overrides: Overrides) -> list[tuple[str, Any]]:
+    """List the keys and values in the order given. A key may come twice."""
+    if isinstance(overrides, Mapping):
+        return list(overrides.items())
+    if isinstance(overrides, str):
+        return [_parse_override(overrides)]
+    return [_parse_override(override) for override in overrides]
+
+
 def _parse_override(override: str) -> tuple[str, Any]:
     name, equals, text = override.partition("=")
     if not equals:
@@ -205,8 +205,6 @@ def _known_keys(section: type[BaseModel], prefix: str = "") -> Iterator[str]:
 
 def _explain(error: Any) -> Finding:
     key = ".".join(map(str, error["loc"]))
-    if not key:
-        return Finding("config", f"{error['ctx']['error']}.", "")
     if error["type"] != "extra_forbidden":
         return Finding(f"config key {key}", f"It is {error['input']!r}.", f"{error['msg']}.")
     nearest = difflib.get_close_matches(key.lower(), list(_known_keys(Config)), n=1, cutoff=0)[0]

@@ -23,3 +23,8 @@ def points(difference: float, interval: tuple[float, float] | None) -> str:
     return f"{100 * difference:+.1f}" + (
         f" ({100 * interval[0]:+.1f} to {100 * interval[1]:+.1f})" if interval else ""
     )
+
+
+def counted(count: int, noun: str) -> str:
+    """``1 scan``, or ``1,077 scans``."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,8 +1,9 @@
 """A prepared folder: its index, and its records in any order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from pydantic import Field
 
@@ -13,6 +14,9 @@ from data_tools.cohort.listing import Covariates
 from data_tools.records.example import Record
 from data_tools.scan.settings import Preprocessing
 from data_tools.settings import DataSettings
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 INDEX_FILE = "index.json"
 
@@ -117,3 +121,26 @@ class PreparedData:
                 "This shard is missing or damaged.",
                 "Run the same `dpnn prepare` again, which remakes it.",
             ) from error
+
+    def dataset(self, scans: Sequence[ScanEntry] | None = None) -> "tf.data.Dataset":
+        """Read labelled scans from the TFRecords, in order and not yet batched.
+
+        Parameters
+        ----------
+        scans : sequence of ScanEntry, optional
+            Some of ``index.labelled``; by default, all.
+
+        Returns
+        -------
+        tf.data.Dataset
+            Pairs of a float32 volume ``[x, y, z]`` and its int32 position in ``index.classes``.
+        """
+        from data_tools.records.dataset import labelled_dataset
+
+        chosen = self.index.labelled if scans is None else tuple(scans)
+        labels = [self.index.classes.index(str(scan.diagnosis)) for scan in chosen]
+        return labelled_dataset(
+            lambda position: self.read(chosen[position]).volume,
+            labels,
+            self.index.preprocessing.grid.shape,
+        )

@@ -50,12 +50,11 @@ def compare(
 ) -> None:
     """Run several methods on the same folds. Run it again to resume."""
     from dpnn_tf import api
-    from dpnn_tf.recipes import METHODS
 
     studies = api.compare(
         data,
         out,
-        methods=methods or METHODS,
+        methods=methods or api.COMPARED_BY_DEFAULT,
         config=config,
         overrides=overrides or (),
         progress=Screen(),

@@ -22,13 +22,20 @@ def is_adaptive(model: keras.Model) -> bool:
 
 
 def adapt(
-    chain: keras.Model, batches: Iterable[tf.Tensor], labels: np.ndarray | None = None
+    part: keras.Model, batches: Iterable[tf.Tensor], labels: np.ndarray | None = None
 ) -> None:
-    """Adapt each adaptive layer of an unbranched model to what the layers before it put out."""
-    layers = chain.layers[1:]
+    """Adapt each adaptive layer, in order, to what it receives when ``part`` gets ``batches``.
+
+    Up to its last adaptive layer, ``part`` must be an unbranched chain.
+    """
+    layers = part.layers[1:]
     last = max(at for at, layer in enumerate(layers) if isinstance(layer, AdaptiveLayer))
+    features = part.inputs[0]
     for layer in layers[: last + 1]:
+        if layer.input is not features:
+            raise ValueError(f"{part.name} branches before its last adaptive layer.")
         if isinstance(layer, AdaptiveLayer):
             batches = list(batches)
             layer.adapt(np.concatenate(batches), labels)
         batches = map(layer, batches)
+        features = layer.output

@@ -17,15 +17,17 @@ _MOST_SLABS = 16
 _fused = tf.function(jit_compile=not tf.config.list_physical_devices("GPU"), autograph=False)
 
 
+@keras.saving.register_keras_serializable("dpnn_tf")
 class BatchNorm(keras.layers.BatchNormalization):
     """Keras' synchronised layer, channels last, but for how a training step is computed.
 
-    Only training uses XLA, so the layer can be exported. Training needs a known batch size.
+    Only a training step of a known batch size takes the fast route, which uses XLA. Any other call
+    is Keras' own, so the layer can be frozen, given to ``fit`` and exported.
     """
 
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
-        if not training:
-            return super().call(inputs, training=False)
+        if not (training and self.trainable and inputs.shape.is_fully_defined()):
+            return super().call(inputs, training=training)
         gamma, beta = (tf.convert_to_tensor(weight) for weight in (self.gamma, self.beta))
         outputs, *statistics = _normalise(inputs, gamma, beta, epsilon=self.epsilon)
         for moving, now in zip((self.moving_mean, self.moving_variance), statistics, strict=True):

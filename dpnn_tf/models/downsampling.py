@@ -8,6 +8,7 @@ import tensorflow as tf
 from data_tools.scan.filters import averaging_matrix, filter_axes
 
 
+@keras.saving.register_keras_serializable("dpnn_tf")
 class AverageDown(keras.layers.Layer):
     """Shrinks ``[batch, x, y, z]`` about its centre until no side exceeds ``longest_side``."""
 

@@ -7,6 +7,7 @@ differs from everybody else. This layer rescales the inputs against both.
 
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 from sklearn.utils.extmath import randomized_svd
@@ -16,6 +17,7 @@ from dpnn_tf.models.adaptive import AdaptiveLayer
 UNLABELLED = -1
 
 
+@keras.saving.register_keras_serializable("dpnn_tf")
 class EmphasisAndWhitening(AdaptiveLayer):
     """``(features - mean) * emphasis``, times ``(covariance + floor) ** -0.5``.
 

@@ -1,14 +1,9 @@
 """A network's three parts, whichever recipe made them."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import keras
 import numpy as np
-
-from data_tools.scan.settings import Preprocessing
-from dpnn_tf.config import NetworkSettings
-from dpnn_tf.models import deviation, paper, resnet3d
 
 Weights = dict[str, np.ndarray]
 """By ``<part>/<position in the part>``."""
@@ -27,13 +22,26 @@ class Network:
         return self.front_end, self.compression, self.classification
 
     def whole(self) -> keras.Model:
+        """Join the parts, from volumes to ``logits`` and the ``projection``."""
         volume = keras.Input(self.front_end.input_shape[1:], name="volume")
         projection = self.compression(self.front_end(volume))
         outputs = {"logits": self.classification(projection), "projection": projection}
         return keras.Model(volume, outputs, name="dpnn")
 
+    def classifier(self, temperature: float) -> keras.Model:
+        """Join the parts, from volumes to probabilities calibrated by ``temperature``."""
+        volume = keras.Input(self.front_end.input_shape[1:], name="volume")
+        logits = self.classification(self.compression(self.front_end(volume)))
+        calibrated = keras.layers.Rescaling(1 / temperature, name="temperature")(logits)
+        probabilities = keras.layers.Activation("softmax", name="probabilities")(calibrated)
+        return keras.Model(volume, probabilities, name="dpnn")
+
     def _variables(self) -> dict[str, keras.Variable]:
-        return {f"{p.name}/{at}": v for p in self.parts for at, v in enumerate(p.weights)}
+        return {
+            f"{part.name}/{position}": variable
+            for part in self.parts
+            for position, variable in enumerate(part.weights)
+        }
 
     def get_weights(self) -> Weights:
         return {name: variable.numpy() for name, variable in self._variables().items()}
@@ -49,27 +57,3 @@ def draw_kernels(part: keras.Model, rng: np.random.Generator) -> None:
         if isinstance(getattr(layer, "kernel_initializer", None), keras.initializers.GlorotUniform):
             xavier = keras.initializers.GlorotUniform(seed=int(rng.integers(2**31)))
             layer.kernel.assign(xavier(layer.kernel.shape))
-
-
-def build_network(
-    settings: NetworkSettings, preprocessing: Preprocessing, classes: int, *, tiled: bool = False
-) -> Network:
-    """``tiled`` gives the same function of the same weights, in the form that a CPU trains fastest.
-
-    It is not for GPUs, whose matrix products round to 10 bits, and so not for exports either.
-    """
-    shape = preprocessing.grid.shape
-    if settings.kind == "paper":
-        front_end = paper.front_end(shape, tiled)
-        compress = partial(paper.compression, tiles_of=shape[1:] if tiled else None)
-        classify = paper.classification
-    elif settings.kind == "deviation":
-        front_end = deviation.front_end(shape, settings, brain=preprocessing.modality == "fdg")
-        compress = partial(deviation.compression, settings=settings)
-        classify = partial(deviation.classification, settings=settings)
-    else:
-        front_end = resnet3d.front_end(shape, settings.longest_side)
-        compress = partial(resnet3d.compression, width=settings.width)
-        classify = resnet3d.classification
-    compression = compress(front_end.output_shape[1:])
-    return Network(front_end, compression, classify(compression.output_shape[1:], classes=classes))

@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 from scipy import ndimage
 
+from data_tools.base.privacy import MIN_SUBJECTS_PER_VOXEL
 from data_tools.scan.filters import blur
 from dpnn_tf.models.adaptive import AdaptiveLayer
-from serving.export.reference import MIN_SUBJECTS_PER_VOXEL
 
 _SMOOTHING_VOXELS = 0.8
 _BRAIN_FRACTION_OF_PEAK = 0.3
@@ -19,6 +19,7 @@ def _brain_mask(mean: np.ndarray) -> np.ndarray:
     return mean > _BRAIN_FRACTION_OF_PEAK * np.quantile(mean, 0.99)
 
 
+@keras.saving.register_keras_serializable("dpnn_tf")
 class Realign(AdaptiveLayer):
     """Takes out of a brain scan what the scanner and the registration left, to first order.
 
@@ -65,6 +66,7 @@ class Realign(AdaptiveLayer):
         return self.mean + rest
 
 
+@keras.saving.register_keras_serializable("dpnn_tf")
 class Standardise(AdaptiveLayer):
     """Smooths, compresses large values, and subtracts the cohort's mean.
 
@@ -102,6 +104,7 @@ class Standardise(AdaptiveLayer):
         return (self._compress(volumes) - self.mean) * self.weight
 
 
+@keras.saving.register_keras_serializable("dpnn_tf")
 class DampAsymmetry(keras.layers.Layer):
     """Keeps what the two sides of ``[batch, y, z, x]`` share, and ``kept`` of their difference."""
 

@@ -32,6 +32,7 @@ def _tile_counts(size: tuple[int, ...]) -> list[int]:
     return [math.ceil(side / _TILE) for side in size]
 
 
+@keras.saving.register_keras_serializable("dpnn_tf")
 class Tiles(keras.layers.Layer):
     """``[batch, height, width, channels]`` to ``B d B'``: ``[batch, 64, tiles, channels]``."""
 
@@ -48,6 +49,7 @@ class Tiles(keras.layers.Layer):
         return tf.reshape(_B @ rows, [-1, *wanted.shape, channels])
 
 
+@keras.saving.register_keras_serializable("dpnn_tf")
 class TiledConv2D(keras.layers.Layer):
     """From the `Tiles` of images of ``size``, ``Conv2D(filters, 3, padding="same")`` of them.
 

@@ -18,8 +18,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.metrics import auc, roc_curve
 
+from dpnn_tf.methods.calibration import reliability
 from dpnn_tf.reports.rendering import data_uri
-from dpnn_tf.study.calibration import reliability
 from dpnn_tf.study.statistics import wilson_interval
 
 _BLUE, _ORANGE, _GREY = "#1f5f99", "#d9730d", "#9aa3ad"

@@ -20,10 +20,6 @@ def probability(fraction: float) -> str:
     return "<0.1%" if fraction < 0.001 else f"{wording.percent(fraction)}%"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 _TEMPLATES = Environment(
     loader=PackageLoader("dpnn_tf.reports"),
     autoescape=True,
@@ -32,7 +28,11 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals["wording"] = wording
-_TEMPLATES.filters |= {"percent": wording.percent, "probability": probability, "counted": counted}
+_TEMPLATES.filters |= {
+    "percent": wording.percent,
+    "probability": probability,
+    "counted": wording.counted,
+}
 
 
 def write_page(path: Path, template: str, **values: object) -> Path:

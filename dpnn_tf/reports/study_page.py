@@ -8,13 +8,13 @@ import pandas as pd
 
 from data_tools.base.tables import read_table
 from dpnn_tf.config import CONFIG_FILE, load_config
-from dpnn_tf.recipes import BASELINE_NAMES
+from dpnn_tf.methods.circumstances import Circumstances
+from dpnn_tf.methods.table import Plan
 from dpnn_tf.reports import charts
 from dpnn_tf.reports.brain_maps import Overlay, Projections, evidence_scale
 from dpnn_tf.reports.rendering import write_page
 from dpnn_tf.study.comparison import COMPARISON_FILE, Comparison
-from dpnn_tf.study.cross_validation import HISTORY_FILE
-from dpnn_tf.study.description import REPORT_FILE
+from dpnn_tf.study.description import HISTORY_FILE, REPORT_FILE
 from dpnn_tf.study.maps import StudyMaps
 from dpnn_tf.study.predictions import as_arrays, probability_columns
 from dpnn_tf.study.results import Study
@@ -73,12 +73,16 @@ def _method(study: Study) -> dict[str, Any] | None:
     """What the methods paragraph says of one method. An evaluation trained nothing."""
     if study.description.kind == "evaluation":
         return None
-    config = load_config(study.folder / CONFIG_FILE)
-    return {
-        "config": config,
-        "kind": config.name if config.name in BASELINE_NAMES else config.network.kind,
-        "pretrained_once": "pretraining" in set(_history(study)["job"]),
-    }
+    config, description = load_config(study.folder / CONFIG_FILE), study.description
+    if description.method_text:
+        return {"config": config, "text": description.method_text}
+    circumstances = Circumstances(
+        description.modality,
+        description.unlabelled_scans,
+        pretrained_once="pretraining" in set(_history(study)["job"]),
+    )
+    method = Plan(config, description.baseline).entry.load()
+    return {"config": config, "text": method.describe(config, circumstances)}
 
 
 def _folds(table: pd.DataFrame) -> dict[str, Any]:

@@ -10,33 +10,22 @@ import pandas as pd
 from scipy.special import softmax
 
 from data_tools.base.findings import refusal
-from data_tools.base.progress import Progress
 from data_tools.base.tables import write_table
-from data_tools.records.index import Index, PreparedData
-from dpnn_tf.config import Config
-from dpnn_tf.study.calibration import confidence_threshold, fit_temperature
-from dpnn_tf.study.description import identity_of
-from dpnn_tf.study.fold_results import FoldResult, Method, Origin
+from data_tools.records.index import PreparedData
+from dpnn_tf.methods.calibration import confidence_threshold, fit_temperature
+from dpnn_tf.methods.folds import Fold, FoldResult, Origin
+from dpnn_tf.methods.interface import Method
+from dpnn_tf.study.description import HISTORY_FILE, identity_of
 from dpnn_tf.study.predictions import predictions_table, probability_columns
-from dpnn_tf.study.splits import Fold
 
-HISTORY_FILE = "history.csv"
 SPLITS_FILE = "splits.csv"
 FOLDS_FOLDER = "folds"
 
 
-def fit_folds(
-    method: Method,
-    folds: Sequence[Fold],
-    folder: Path,
-    index: Index,
-    config: Config,
-    progress: Progress,
-    *,
-    writes: bool = True,
-) -> list[FoldResult]:
-    """Each fold's result is saved as it ends, and one that is already there is not redone."""
-    results, data_sha256 = [], identity_of(index)
+def fit_folds(method: Method, folds: Sequence[Fold], *, writes: bool = True) -> list[FoldResult]:
+    """Fit each fold that is not yet in the method's folder, and save it as it ends."""
+    folder, config, progress = method.folder, method.config, method.progress
+    results, data_sha256 = [], identity_of(method.data.index)
     with progress.task("Cross-validation", len(folds)) as advance:
         for fold in folds:
             file = folder / FOLDS_FOLDER / f"{fold.name}.npz"

@@ -3,7 +3,9 @@
 import hashlib
 from collections.abc import Set
 from pathlib import Path
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import model_validator
 
 from data_tools.base.findings import refusal
 from data_tools.base.output import write_text
@@ -12,11 +14,13 @@ from data_tools.records.index import Index
 from data_tools.scan.grid import Grid
 from data_tools.scan.settings import Intensity, Modality
 from dpnn_tf.config import CONFIG_FILE, Config, differences, load_config
+from dpnn_tf.methods.table import Plan
 from dpnn_tf.study.maps import MAPS_FILE
 from dpnn_tf.study.metrics import METRICS_FILE
 from dpnn_tf.study.predictions import PREDICTIONS_FILE
 
 DESCRIPTION_FILE = "study.json"
+HISTORY_FILE = "history.csv"
 REPORT_FILE = "report.html"
 RESULT_NAMES = (DESCRIPTION_FILE, PREDICTIONS_FILE, METRICS_FILE, MAPS_FILE, REPORT_FILE)
 
@@ -30,6 +34,10 @@ class StudyDescription(Stored):
     kind: Literal["cross_validation", "evaluation"]
     method: str
     """A recipe's or a baseline's name."""
+    baseline: str | None = None
+    """The baseline that was trained, in place of the config's network."""
+    method_text: str | None = None
+    """The method's paragraph, as the release that trained it wrote it. Format 1 has none."""
     classes: tuple[str, ...]
     simulated: bool
     """Whether the training data, or an evaluated cohort, was simulated."""
@@ -46,12 +54,21 @@ class StudyDescription(Stored):
     overlap_checked: bool | None = None
     """For an evaluation: whether the cohort was compared with the training data."""
 
+    @model_validator(mode="before")
     @classmethod
-    def of_cross_validation(cls, index: Index, method: str) -> Self:
+    def _migrate(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        """Format 1 told its two baselines by their names alone."""
+        if "baseline" not in keys and keys.get("method") in ("tensor-svm", "ssm-pca"):
+            return keys | {"baseline": keys["method"]}
+        return keys
+
+    @classmethod
+    def of_cross_validation(cls, index: Index, plan: Plan) -> Self:
         scans = index.labelled + index.pretraining_pool
         return cls(
             kind="cross_validation",
-            method=method,
+            method=plan.config.name,
+            baseline=plan.baseline,
             classes=index.classes,
             simulated=index.simulated,
             **index.preprocessing.model_dump(include={"modality", "grid", "intensity"}),
@@ -86,6 +103,8 @@ def begin_or_resume(folder: Path, description: StudyDescription, config: Config)
     earlier = StudyDescription.read(folder / DESCRIPTION_FILE)
     if earlier.data_sha256 != description.data_sha256:
         raise refusal(folder, "This folder holds a run on other scans or labels.", remedy)
+    if earlier.baseline != description.baseline:
+        raise refusal(folder, "This folder holds a run of another method.", remedy)
     if changed := differences(load_config(folder / CONFIG_FILE), config):
         problem = f"This folder holds a run with another config: {', '.join(changed)}."
         raise refusal(folder, problem, f"To resume it, give those again. {remedy}")

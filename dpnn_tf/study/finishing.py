@@ -14,14 +14,13 @@ from data_tools.base.progress import Progress
 from data_tools.base.schema import PackedArray
 from data_tools.records.index import PreparedData
 from dpnn_tf.config import Config
+from dpnn_tf.methods.folds import Fold, FoldResult
 from dpnn_tf.models.ensemble import build_ensemble
 from dpnn_tf.models.network import Network
 from dpnn_tf.study.cross_validation import temperature_of
-from dpnn_tf.study.fold_results import FoldResult
 from dpnn_tf.study.maps import MapCollector, StudyMaps
 from dpnn_tf.study.metrics import Metrics
 from dpnn_tf.study.predictions import as_arrays
-from dpnn_tf.study.splits import Fold
 from serving.card import ModelCard, Provenance
 from serving.export.attribution import attribute
 from serving.export.reference import fit_reference

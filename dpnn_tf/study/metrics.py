@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from data_tools.base.schema import Section, Stored
+from dpnn_tf.methods.calibration import expected_calibration_error
 from dpnn_tf.study import statistics
-from dpnn_tf.study.calibration import expected_calibration_error
 from dpnn_tf.study.predictions import as_arrays
 from dpnn_tf.study.statistics import Interval
 

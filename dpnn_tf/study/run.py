@@ -4,37 +4,35 @@ import re
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from data_tools.base import output
 from data_tools.base.findings import refusal
 from data_tools.base.progress import Progress
 from data_tools.base.tables import write_table
 from data_tools.records.index import PreparedData
-from dpnn_tf.config import CONFIG_FILE, Config
+from dpnn_tf.config import CONFIG_FILE
+from dpnn_tf.methods.calibration import confidence_threshold
+from dpnn_tf.methods.circumstances import Circumstances
+from dpnn_tf.methods.table import Plan
 from dpnn_tf.study import cross_validation
-from dpnn_tf.study.baselines import BASELINES
-from dpnn_tf.study.calibration import confidence_threshold
 from dpnn_tf.study.description import (
     DESCRIPTION_FILE,
+    HISTORY_FILE,
     RESULT_NAMES,
     StudyDescription,
     begin_or_resume,
 )
+from dpnn_tf.study.finishing import export_ensemble, held_out_maps
 from dpnn_tf.study.maps import MAPS_FILE
 from dpnn_tf.study.metrics import METRICS_FILE, compute_metrics
 from dpnn_tf.study.predictions import PREDICTIONS_FILE, as_arrays
 from dpnn_tf.study.splits import make_folds
 from serving.export.versions import list_versions
-from serving.runtime import load_tensorflow
-
-if TYPE_CHECKING:
-    from dpnn_tf.training.trainer import Trainer
 
 RUN_NAMES = (
     *RESULT_NAMES,
     CONFIG_FILE,
-    cross_validation.HISTORY_FILE,
+    HISTORY_FILE,
     cross_validation.SPLITS_FILE,
     cross_validation.FOLDS_FOLDER,
     "checkpoints",
@@ -44,19 +42,19 @@ RUN_NAMES = (
 _CHECKPOINT_NAME = re.compile(r"(fold-\d+-)?(pretraining|finetuning(-inner-\d+)?)\.(npz|lock)")
 
 
-def run_study(data: PreparedData, config: Config, out: Path, progress: Progress) -> None:
-    """``config.name`` may name a baseline. metrics.json is written last, and marks the end."""
+def run_study(data: PreparedData, plan: Plan, out: Path, progress: Progress) -> None:
+    """Cross-validate, score and export. metrics.json is written last, and marks the end."""
+    config = plan.config
     folds = make_folds(data.index, config.study)
-    description = StudyDescription.of_cross_validation(data.index, config.name)
+    description = StudyDescription.of_cross_validation(data.index, plan)
     with output.locked_folder(out, "train", RUN_NAMES):
         begin_or_resume(out, description, config)
-        if _is_finished(out, config):
+        if _is_finished(out, plan):
             progress.say(f"{out} already holds this study, finished.")
             return
         cross_validation.write_splits(folds, out)
-        baseline = BASELINES.get(config.name)
-        method = baseline(data) if baseline else _trainer(data, config, out, progress)
-        results = cross_validation.fit_folds(method, folds, out, data.index, config, progress)
+        method = plan.entry.load()(data, config, out, progress)
+        results = cross_validation.fit_folds(method, folds)
 
         started = time.monotonic()
         target_error, classes = config.study.target_error, data.index.classes
@@ -64,11 +62,8 @@ def run_study(data: PreparedData, config: Config, out: Path, progress: Progress)
         metrics = compute_metrics(table, classes)
         # To the ensemble every scan is a training scan, so all of them may set its threshold.
         min_confidence = confidence_threshold(*as_arrays(table, classes), target_error)
-        if _lacks_maps_or_model(out, config):
-            from dpnn_tf.models.network import build_network
-            from dpnn_tf.study.finishing import export_ensemble, held_out_maps
-
-            network = build_network(config.network, data.index.preprocessing, len(classes))
+        if _lacks_maps_or_model(out, plan):
+            network = method.build(config, data.index.preprocessing, len(classes))
             members = list(zip(folds, results, strict=True))
             maps = held_out_maps(data, network, members, table, progress)
             maps.save(out)
@@ -77,9 +72,17 @@ def run_study(data: PreparedData, config: Config, out: Path, progress: Progress)
                     data, config, network, results, metrics, maps, min_confidence, out / "model"
                 )
         seconds = sum(result.seconds for result in results) + time.monotonic() - started
-        description = description.model_copy(
-            update={"seconds": seconds, "min_confidence": min_confidence}
+        circumstances = Circumstances(
+            description.modality,
+            description.unlabelled_scans,
+            pretrained_once=folds[0].pretraining == folds[1].pretraining,
         )
+        outcome = {
+            "seconds": seconds,
+            "min_confidence": min_confidence,
+            "method_text": method.describe(config, circumstances),
+        }
+        description = description.model_copy(update=outcome)
         description.write(out / DESCRIPTION_FILE)
         cross_validation.write_history(results, out)
         write_table(table, out / PREDICTIONS_FILE)
@@ -88,37 +91,37 @@ def run_study(data: PreparedData, config: Config, out: Path, progress: Progress)
 
 
 def run_one_fold(
-    data: PreparedData, config: Config, out: Path, number: int, progress: Progress
+    data: PreparedData, plan: Plan, out: Path, number: int, progress: Progress
 ) -> None:
     """Train one fold beside other jobs that train the others. `run_study` then gathers them."""
+    config = plan.config
     folds = make_folds(data.index, config.study)
     if not 1 <= number <= len(folds):
         raise refusal(f"--fold {number}", f"There are {len(folds)} folds.", "Count from 1.")
     with output.locked_folder(out, "train", RUN_NAMES, wait_s=30):
-        begin_or_resume(out, StudyDescription.of_cross_validation(data.index, config.name), config)
+        begin_or_resume(out, StudyDescription.of_cross_validation(data.index, plan), config)
     with output.exclusive(out / f"{output.MARKER}.fold-{number}.lock"):
-        trainer = _trainer(data, config, out, progress)
-        cross_validation.fit_folds(trainer, [folds[number - 1]], out, data.index, config, progress)
+        method = plan.entry.load()(data, config, out, progress)
+        cross_validation.fit_folds(method, [folds[number - 1]])
 
 
-def assist(data: PreparedData, config: Config, out: Path, progress: Progress) -> None:
+def assist(data: PreparedData, plan: Plan, out: Path, progress: Progress) -> None:
     """Take this worker's share of every step of the chief's `run_study`, and write nothing."""
-    if not _is_finished(out, config):
-        folds = make_folds(data.index, config.study)
-        trainer = _trainer(data, config, out, progress)
-        cross_validation.fit_folds(trainer, folds, out, data.index, config, progress, writes=False)
+    if not _is_finished(out, plan):
+        folds = make_folds(data.index, plan.config.study)
+        method = plan.entry.load()(data, plan.config, out, progress)
+        cross_validation.fit_folds(method, folds, writes=False)
 
 
-def _lacks_maps_or_model(out: Path, config: Config) -> bool:
-    """Only projection networks have them."""
-    projects = config.name not in BASELINES and config.network.kind != "resnet3d"
-    return projects and not ((out / MAPS_FILE).exists() and list_versions(out / "model"))
+def _lacks_maps_or_model(out: Path, plan: Plan) -> bool:
+    has_both = (out / MAPS_FILE).exists() and bool(list_versions(out / "model"))
+    return plan.entry.exported and not has_both
 
 
-def _is_finished(out: Path, config: Config) -> bool:
+def _is_finished(out: Path, plan: Plan) -> bool:
     """A result that has been deleted is made again from the folds."""
     scored = (out / PREDICTIONS_FILE).exists() and (out / METRICS_FILE).exists()
-    return scored and not _lacks_maps_or_model(out, config)
+    return scored and not _lacks_maps_or_model(out, plan)
 
 
 def _delete_checkpoints(folder: Path) -> None:
@@ -129,13 +132,3 @@ def _delete_checkpoints(folder: Path) -> None:
             file.unlink()
     with suppress(OSError):
         folder.rmdir()
-
-
-def _trainer(data: PreparedData, config: Config, out: Path, progress: Progress) -> "Trainer":
-    load_tensorflow()
-    from dpnn_tf.training.strategy import default_strategy, describe
-    from dpnn_tf.training.trainer import Trainer
-
-    strategy = default_strategy()
-    progress.say(f"Training the {config.name} recipe on {describe(strategy)}.")
-    return Trainer(data, config, out, strategy, progress)

@@ -2,44 +2,19 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from data_tools.base.findings import Finding, refusal, stop_on_errors
 from data_tools.cohort.labels import subject_key
-from data_tools.records.index import Index, ScanEntry
+from data_tools.records.index import Index
 from dpnn_tf.config import StudySettings
-
-Scans = tuple[ScanEntry, ...]
+from dpnn_tf.methods.folds import Fold
+from dpnn_tf.training.scans import PretrainingScans, Scans
 
 SMALLEST_SHARED_POOL = 50
 """Fewer unlabelled scans than this are joined by each fold's training scans."""
 _POOL_VALIDATION_PARTS = 10
-
-
-@dataclass(frozen=True)
-class PretrainingScans:
-    name: str
-    training: Scans
-    validation: Scans
-
-
-@dataclass(frozen=True)
-class Fold:
-    name: str
-    """``fold-1`` and so on; safe in a path."""
-    label: str
-    """What predictions.csv calls it: its number, the sheet's own label or the site."""
-    training: Scans
-    test: Scans
-    inner: tuple[tuple[Scans, Scans], ...]
-    """Splits of ``training`` into training and validation scans."""
-    pretraining: PretrainingScans
-
-
-def class_indices(scans: Sequence[ScanEntry], classes: Sequence[str]) -> np.ndarray:
-    return np.array([classes.index(str(scan.diagnosis)) for scan in scans])
 
 
 def pretraining_pool(index: Index) -> Scans:

@@ -1,7 +1,8 @@
-"""Pretraining and fine-tuning a network for one fold after another."""
+"""Pretraining and fine-tuning one network on whatever scans it is given."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,47 +15,66 @@ from dpnn_tf.config import Config
 from dpnn_tf.models.adaptive import adapt, is_adaptive
 from dpnn_tf.models.emphasis import UNLABELLED
 from dpnn_tf.models.losses import SSIM_WINDOW
-from dpnn_tf.models.network import Weights, build_network, draw_kernels
-from dpnn_tf.study.fold_results import FoldResult, History
-from dpnn_tf.study.splits import Fold, PretrainingScans, class_indices
+from dpnn_tf.models.network import Network, Weights, draw_kernels
 from dpnn_tf.training import loop
 from dpnn_tf.training.checkpoints import Checkpoint
 from dpnn_tf.training.examples import Examples, chunks
+from dpnn_tf.training.scans import History, PretrainingScans, class_indices
 from dpnn_tf.training.stages import Batch, FinetuningStage, PretrainingStage, Stage
-from dpnn_tf.training.strategy import device_type, explained
+from dpnn_tf.training.strategy import explained
 from dpnn_tf.training.targets import Targets
 from dpnn_tf.training.tensorboard import Pictures, epoch_logger
 
 MOST_SAMPLES = 400
 """Statistics of the pretraining scans come from at most this many."""
 
-Start = Callable[[Sequence[ScanEntry]], None]
+TargetFitter = Callable[[Iterable[tuple[tf.Tensor, np.ndarray]]], Targets]
+"""Chooses the targets from batches of the front end's outputs and the stored factorisations."""
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    scans: PretrainingScans
+    weights: Weights
+    targets: Targets | None
+    history: History
+
+
+@dataclass(frozen=True)
+class StartingPoint:
+    """A pretrained network with a fresh classifier, from which several fine-tunings may start."""
+
+    weights: Weights
+    targets: Targets | None
+    unlabelled: Sequence[ScanEntry]
+    projections: dict[ScanEntry, np.ndarray]
+    """Of the labelled and the unlabelled scans, if the classifier adapts to them."""
 
 
 class Trainer:
-    """Holds one network, whose steps are traced once, and gives it new weights for every fold."""
+    """Holds one network, whose steps are traced once, and gives it new weights for every job.
+
+    ``network`` must have been built in the scope of ``strategy``. Checkpoints and TensorBoard's
+    events go under ``folder``.
+    """
 
     def __init__(
         self,
+        network: Network,
         data: PreparedData,
         config: Config,
         folder: Path,
         strategy: tf.distribute.Strategy,
         progress: Progress = SILENT,
     ) -> None:
+        self.network = network
         self._data, self._config, self._folder, self._progress = data, config, folder, progress
         self._writes = strategy.extended.should_checkpoint
-        index, on_cpu = data.index, device_type(strategy) == "CPU"
-        with strategy.scope():
-            self.network = build_network(
-                config.network, index.preprocessing, len(index.classes), tiled=on_cpu
-            )
-        _check_window(self.network.compression.output_shape[1:3], config)
-        self._untrained = self.network.get_weights()
-        self._examples = Examples(data, self.network.front_end)
-        self._pretraining = PretrainingStage(strategy, self.network, config.pretraining)
-        self._finetuning = FinetuningStage(strategy, self.network, config.finetuning)
-        self._pretrained: tuple[PretrainingScans, Weights, Targets | None, History] | None = None
+        _check_window(network.compression.output_shape[1:3], config)
+        self._untrained = network.get_weights()
+        self._examples = Examples(data, network.front_end)
+        self._pretraining = PretrainingStage(strategy, network, config.pretraining)
+        self._finetuning = FinetuningStage(strategy, network, config.finetuning)
         for stage in (self._pretraining, self._finetuning):
             if stage.batch_size != stage.schedule.batch_size:
                 progress.say(
@@ -62,36 +82,9 @@ class Trainer:
                     f"{strategy.num_replicas_in_sync} replicas, so {stage.batch_size} is used."
                 )
 
-    def fit(self, fold: Fold) -> FoldResult:
-        """With a patience, one inner split stops the training and calibrates it.
-
-        Without, every inner split is trained on for calibration, and then the whole training set.
-        """
-        if self._pretrained is None or self._pretrained[0] != fold.pretraining:
-            self._pretrained = (fold.pretraining, *self._pretrain(fold.pretraining))
-        _, pretrained, targets, history = self._pretrained
-        history = dict(history)
-        start = self._start_classifier(fold, pretrained)
-        stops_early = self._config.finetuning.patience is not None
-        inner = fold.inner[:1] if stops_early else fold.inner
-        inner_logits = []
-        for number, (training, validation) in enumerate(inner, start=1):
-            name = f"{fold.name}/finetuning" + ("" if stops_early else f"-inner-{number}")
-            history[name] = self._finetune(name, start, training, validation, targets)
-            inner_logits.append(self._logits(validation))
-        if not stops_early:
-            name = f"{fold.name}/finetuning"
-            history[name] = self._finetune(name, start, fold.training, (), targets)
-        return FoldResult(
-            test_logits=self._logits(fold.test),
-            inner_logits=np.concatenate(inner_logits),
-            inner_labels=self._labels([scan for _, validation in inner for scan in validation]),
-            weights=self.network.get_weights(),
-            history=history,
-        )
-
-    def _pretrain(self, scans: PretrainingScans) -> tuple[Weights, Targets | None, History]:
-        network, settings = self.network, self._config.network
+    def pretrain(self, scans: PretrainingScans, fit_targets: TargetFitter) -> Pretrained:
+        """Adapt the front end to the scans, and teach the compression part their targets."""
+        network = self.network
         rng = np.random.default_rng(self._seed(scans.name))
         network.set_weights(self._untrained)
         draw_kernels(network.compression, rng)
@@ -100,13 +93,9 @@ class Trainer:
             self._examples.clear()
             adapt(network.front_end, self._examples.volumes(sample))
         if self._config.pretraining.loss == "none":
-            return network.get_weights(), None, {}
+            return Pretrained(scans, network.get_weights(), None, {})
 
-        batches = map(self._examples.batch, chunks(sample))
-        if settings.kind == "paper":
-            targets = Targets.of_each_scan(np.concatenate([stored for _, stored in batches]))
-        else:
-            targets = Targets.of_the_cohort(np.concatenate([s for s, _ in batches]), settings.maps)
+        targets = fit_targets(map(self._examples.batch, chunks(sample)))
 
         def load(batch: list[ScanEntry]) -> Batch:
             slices, stored = self._examples.batch(batch)
@@ -116,46 +105,60 @@ class Trainer:
         history = self._run(self._pretraining, job, self._pictures(job, targets))
         if self._examples.capacity < len(scans.training) + len(self._data.index.labelled):
             self._examples.clear()
-        return network.get_weights(), targets, {scans.name: history}
+        return Pretrained(scans, network.get_weights(), targets, {scans.name: history})
 
-    def _start_classifier(self, fold: Fold, pretrained: Weights) -> Start:
-        """A function that readies the network to be fine-tuned on some of the fold's scans."""
+    def add_classifier(
+        self, name: str, pretrained: Pretrained, labelled: Sequence[ScanEntry]
+    ) -> StartingPoint:
+        """Draw the classifier's weights, for fine-tuning on any part of ``labelled``."""
         network = self.network
-        rng = np.random.default_rng(self._seed(fold.name))
-        network.set_weights(pretrained)
+        rng = np.random.default_rng(self._seed(name))
+        network.set_weights(pretrained.weights)
         draw_kernels(network.classification, rng)
-        weights = network.get_weights()
-        if not is_adaptive(network.classification):
-            return lambda training: network.set_weights(weights)
-
-        pool = _sample([scan for scan in fold.pretraining.training if not scan.diagnosis], rng)
+        unlabelled: list[ScanEntry] = []
         projections: dict[ScanEntry, np.ndarray] = {}
-        for chunk in chunks([*fold.training, *pool], 32):
-            maps = network.compression(self._examples.batch(chunk)[0]).numpy()
-            projections.update(zip(chunk, maps, strict=True))
+        if is_adaptive(network.classification):
+            unlabelled = _sample([s for s in pretrained.scans.training if not s.diagnosis], rng)
+            for chunk in chunks([*labelled, *unlabelled], 32):
+                maps = network.compression(self._examples.batch(chunk)[0]).numpy()
+                projections.update(zip(chunk, maps, strict=True))
+        return StartingPoint(network.get_weights(), pretrained.targets, unlabelled, projections)
 
-        def start(training: Sequence[ScanEntry]) -> None:
-            network.set_weights(weights)
-            labels = np.concatenate([self._labels(training), np.full(len(pool), UNLABELLED)])
-            samples = np.stack([projections[scan] for scan in (*training, *pool)])
-            adapt(network.classification, [samples], labels)
-
-        return start
-
-    def _finetune(
+    def finetune(
         self,
         name: str,
-        start: Start,
+        start: StartingPoint,
         training: Sequence[ScanEntry],
         validation: Sequence[ScanEntry],
-        targets: Targets | None,
     ) -> list[dict[str, float]]:
-        start(training)
-        counts = np.bincount(self._labels(training))
+        """Train both parts from ``start``, and return the measures of each epoch."""
+        self.network.set_weights(start.weights)
+        labels = self._labels(training)
+        if start.projections:
+            samples = np.stack([start.projections[scan] for scan in (*training, *start.unlabelled)])
+            groups = np.concatenate([labels, np.full(len(start.unlabelled), UNLABELLED)])
+            adapt(self.network.classification, [samples], groups)
+        counts = np.bincount(labels)
         balanced = self._config.finetuning.balance_classes
         class_weights = counts.mean() / counts if balanced else np.ones(len(counts))
-        job = loop.Job(name, self._loader(class_weights), training, validation, self._seed(name))
-        return self._run(self._finetuning, job, self._pictures(job, targets))
+
+        def load(batch: list[ScanEntry]) -> Batch:
+            wanted = self._labels(batch)
+            weights = tf.constant(class_weights[wanted], tf.float32)
+            return Batch(self._examples.batch(batch)[0], tf.constant(wanted, tf.int32), weights)
+
+        job = loop.Job(name, load, training, validation, self._seed(name))
+        return self._run(self._finetuning, job, self._pictures(job, start.targets))
+
+    def logits(self, scans: Sequence[ScanEntry]) -> np.ndarray:
+        """Score scans, which need no label, with the network as it stands: ``[scans, classes]``."""
+
+        def load(batch: list[ScanEntry]) -> Batch:
+            no_labels = tf.zeros(len(batch), tf.int32)
+            return Batch(self._examples.batch(batch)[0], no_labels, tf.ones(len(batch)))
+
+        with explained("scoring"):
+            return loop.evaluate(self._finetuning, load, scans)["logits"]
 
     def _run(
         self, stage: Stage, job: loop.Job, pictures: Pictures | None
@@ -166,19 +169,6 @@ class Trainer:
         with explained(job.name), checkpoint.lock(), epoch_logger(logs, pictures) as log:
             loop.fit(stage, job, checkpoint, log, self._progress)
         return checkpoint.history
-
-    def _logits(self, scans: Sequence[ScanEntry]) -> np.ndarray:
-        load = self._loader(np.ones(len(self._data.index.classes)))
-        with explained("scoring"):
-            return loop.evaluate(self._finetuning, load, scans)["logits"]
-
-    def _loader(self, class_weights: np.ndarray) -> loop.Loader:
-        def load(batch: list[ScanEntry]) -> Batch:
-            labels = self._labels(batch)
-            weights = tf.constant(class_weights[labels], tf.float32)
-            return Batch(self._examples.batch(batch)[0], tf.constant(labels, tf.int32), weights)
-
-        return load
 
     def _pictures(self, job: loop.Job, targets: Targets | None) -> Pictures | None:
         if targets is None:

@@ -15,14 +15,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
+from data_tools.base.privacy import MIN_SUBJECTS_PER_VOXEL
 from data_tools.scan.filters import filter_axes, gaussian_matrix
 from data_tools.scan.grid import Grid
 
 LATTICE_CELLS = 8000
 REGION_FRACTION = 0.005
 """The worst region is this share of the cells: about 20 mL of a brain."""
-MIN_SUBJECTS_PER_VOXEL = 3
-"""Where fewer subjects are non-zero, as in sparse lesion masks, the mean would outline them."""
 MISS_RATE = 0.004
 """The share of ordinary scans that each of the two limits may flag."""
 SCANNER_MARGIN = 1.2

@@ -2,7 +2,8 @@ import pytest
 
 from data_tools.base.findings import RefusalError
 from dpnn_tf.config import RECIPES, flatten, load_config
-from dpnn_tf.recipes import config_for, method_configs
+from dpnn_tf.methods.table import METHODS
+from dpnn_tf.study.recipes import comparison_plans, config_for
 
 
 def changes(recipe, base="paper"):
@@ -39,7 +40,6 @@ def test_a_users_file_extends_the_default_and_overrides_come_last(tmp_path, enco
         ("data.reading.frame=2", "Did you mean data.reading.frames?"),
         ("study.folds=1", "study.folds: It is 1. Input should be greater than or equal to 2"),
         ("pretraining.learning_rate=.nan", "finite"),
-        ("network.kind=resnet3d", "pretraining.loss must be none"),
         ("study.seed", "There is no value"),
         ("study.seed=[", "not valid YAML"),
     ],
@@ -92,15 +92,34 @@ def test_overrides_may_be_a_list_one_string_or_a_mapping():
 
 def test_a_misspelt_method_is_shown_the_baselines_too(data):
     with pytest.raises(RefusalError, match=r"--methods ssm_pca: .* tensor-svm, ssm-pca"):
-        method_configs(data, "default, ssm_pca", None, [])
+        comparison_plans(data, "default, ssm_pca", None, [])
 
 
 def test_compared_methods_share_their_folds(data):
     (data / "mine.yaml").write_text("study: {seed: 9}")
-    configs = method_configs(data, ["default", "ssm-pca", str(data / "mine.yaml")], None, [])
-    assert {name: config.name for name, config in configs.items()} == {
+    configs = comparison_plans(data, ["default", "ssm-pca", str(data / "mine.yaml")], None, [])
+    assert {name: plan.config.name for name, plan in configs.items()} == {
         "default": "generic",
         "ssm-pca": "ssm-pca",
         "mine": "mine",
     }
-    assert len({config.study for config in configs.values()}) == 1
+    assert len({plan.config.study for plan in configs.values()}) == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "message"), [("resnet3d", "pretraining.loss must be none"), ("ssm-pca", "Choose")]
+)
+def test_a_network_that_cannot_be_trained_is_named(data, kind, message):
+    with pytest.raises(RefusalError, match=message):
+        config_for(data, None, [f"network.kind={kind}"])
+
+
+def test_a_config_named_like_a_baseline_trains_its_network(data):
+    (data / "ssm-pca.yaml").write_text("extends: paper")
+    (plan,) = comparison_plans(data, [str(data / "ssm-pca.yaml")], None, []).values()
+    assert (plan.config.name, plan.entry) == ("ssm-pca", METHODS["paper"])
+
+
+def test_two_overrides_of_one_mapping_merge():
+    overrides = ["data.class_map={MSA-P: MSA}", "data.class_map={MSA-C: MSA}"]
+    assert load_config("default", overrides).data.class_map == {"MSA-P": "MSA", "MSA-C": "MSA"}

@@ -9,7 +9,8 @@ from dpnn_tf.config import NetworkSettings
 from dpnn_tf.models.adaptive import adapt, is_adaptive
 from dpnn_tf.models.emphasis import EmphasisAndWhitening
 from dpnn_tf.models.ensemble import build_ensemble
-from dpnn_tf.models.network import build_network
+from dpnn_tf.models.folding import folded_copy
+from tests.dpnn_tf.networks import build_network
 
 SMALL = Grid(shape=(17, 20, 13), voxel_mm=8, origin_mm=(0, 0, 0))
 
@@ -62,5 +63,34 @@ def test_the_folded_ensemble_is_the_mean_of_its_calibrated_members(kind):
     np.testing.assert_allclose(answer["projection"], projection, atol=1e-5)
     assert not any(
         isinstance(layer, keras.layers.BatchNormalization | EmphasisAndWhitening)
-        for layer in ensemble.layers
+        for layer in ensemble._flatten_layers()
     )
+
+
+def test_folding_keeps_skip_connections_biases_shared_layers_and_nested_models():
+    layers, rng = keras.layers, np.random.default_rng(0)
+    image = keras.Input((6, 5, 3))
+    biased = layers.BatchNormalization(center=False)(layers.Conv2D(3, 1)(image))
+    skipped = layers.Conv2D(3, 3, padding="same")(biased + image)
+    activated = layers.Conv2D(3, 1, activation="relu")(skipped)
+    joined = layers.add([layers.BatchNormalization()(activated), skipped])
+    forked = layers.Conv2D(3, 1)(joined)
+    shared = layers.Dense(3)
+    twice = shared(
+        layers.BatchNormalization()(shared(forked + layers.BatchNormalization()(forked)))
+    )
+    inner = keras.Sequential([keras.Input((6, 5, 3)), layers.Dense(2), layers.BatchNormalization()])
+    model = keras.Model(image, inner(twice))
+    model.set_weights([rng.uniform(0.2, 1, weights.shape) for weights in model.get_weights()])
+
+    images, copy = rng.normal(size=(4, 6, 5, 3)), folded_copy(model)
+    np.testing.assert_allclose(copy(images), model(images), rtol=1e-4, atol=1e-4)
+    assert sum(isinstance(each, layers.BatchNormalization) for each in copy._flatten_layers()) == 3
+
+
+def test_a_whitening_that_cannot_be_folded_away_is_not_exported():
+    features = keras.Input((40,))
+    whitened = EmphasisAndWhitening(0.5, True)(features)
+    model = keras.Model(features, keras.layers.Dense(40)(whitened) + whitened)
+    with pytest.raises(ValueError, match="one dense layer"):
+        folded_copy(model)

@@ -9,7 +9,7 @@ from data_tools.records.index import PreparedData
 from data_tools.simulator.anatomy import anatomy_on
 from data_tools.simulator.diseases import CHANGE_PERCENT
 from dpnn_tf.config import load_config
-from dpnn_tf.study.fold_results import FoldResult
+from dpnn_tf.methods.folds import FoldResult
 from dpnn_tf.study.maps import StudyMaps
 from dpnn_tf.study.predictions import read_predictions
 from dpnn_tf.study.splits import make_folds
@@ -39,8 +39,8 @@ def densities(maps, index):
 def trained_and_randomised(data_folder, run):
     """Randomising shuffles each array of the compression and classification parts."""
     load_tensorflow()
-    from dpnn_tf.models.network import build_network
     from dpnn_tf.study.finishing import held_out_maps
+    from tests.dpnn_tf.networks import build_network
 
     data, config = PreparedData.open(data_folder), load_config(run / "config.yaml")
     rng, members = np.random.default_rng(0), []

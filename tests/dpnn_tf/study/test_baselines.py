@@ -5,8 +5,9 @@ from sklearn.linear_model import LogisticRegression
 
 from data_tools.records.index import PreparedData
 from dpnn_tf import api
-from dpnn_tf.config import StudySettings
-from dpnn_tf.study.baselines import BASELINES, SsmPca
+from dpnn_tf.config import Config, StudySettings
+from dpnn_tf.methods.ssm_pca import SsmPca
+from dpnn_tf.methods.table import METHODS
 from dpnn_tf.study.comparison import Comparison
 from dpnn_tf.study.splits import make_folds
 
@@ -22,12 +23,12 @@ def test_pca_from_inner_products_is_scikit_learns():
     np.testing.assert_allclose(ours, model.decision_function(pca.transform(others)), atol=1e-6)
 
 
-@pytest.mark.parametrize("name", BASELINES)
-def test_a_test_scans_score_does_not_depend_on_the_other_test_scans(prepared, name):
+@pytest.mark.parametrize("name", [name for name in METHODS if not METHODS[name].is_network])
+def test_a_test_scans_score_does_not_depend_on_the_other_test_scans(prepared, name, tmp_path):
     data = PreparedData.open(prepared)
     fold = make_folds(data.index, StudySettings(inner_folds=2))[0]
     alone = type(fold)(**vars(fold) | {"test": fold.test[:1]})
-    method = BASELINES[name](data)
+    method = METHODS[name].load()(data, Config(), tmp_path)
     np.testing.assert_allclose(
         method.fit(alone).test_logits, method.fit(fold).test_logits[:1], atol=2e-3
     )

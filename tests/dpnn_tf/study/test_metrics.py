@@ -8,12 +8,12 @@ from scipy.special import softmax
 from scipy.stats import binomtest
 from sklearn import metrics as reference
 
-from dpnn_tf.study import statistics
-from dpnn_tf.study.calibration import (
+from dpnn_tf.methods.calibration import (
     confidence_threshold,
     expected_calibration_error,
     fit_temperature,
 )
+from dpnn_tf.study import statistics
 from dpnn_tf.study.metrics import compute_metrics
 from dpnn_tf.study.predictions import predictions_table
 

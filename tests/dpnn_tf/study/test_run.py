@@ -12,10 +12,10 @@ from data_tools.base.findings import RefusalError
 from data_tools.records.index import PreparedData
 from dpnn_tf import api
 from dpnn_tf.config import load_config
-from dpnn_tf.models.network import build_network
+from dpnn_tf.methods.folds import FoldResult
 from dpnn_tf.study.cross_validation import temperature_of
-from dpnn_tf.study.fold_results import FoldResult
 from dpnn_tf.study.results import Study
+from tests.dpnn_tf.networks import build_network
 
 QUICK = ["study.folds=2", "study.inner_folds=2", "finetuning.max_epochs=5"]
 QUICK += ["pretraining.max_epochs=2"]

@@ -13,19 +13,18 @@ def train_on_logical_cpus(file, replicas, batch_size):
     import tensorflow as tf
 
     from data_tools.scan.grid import Grid
-    from data_tools.scan.settings import Preprocessing
-    from dpnn_tf.config import Finetuning, NetworkSettings
-    from dpnn_tf.models.network import build_network, draw_kernels
+    from dpnn_tf.config import Finetuning
+    from dpnn_tf.methods.paper import paper_network
+    from dpnn_tf.models.network import draw_kernels
     from dpnn_tf.training.stages import Batch, FinetuningStage
 
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
     grid = Grid(shape=(16, 20, 17), voxel_mm=8, origin_mm=(0, 0, 0))
-    preprocessing = Preprocessing(modality="generic", grid=grid, intensity="none")
     rng = np.random.default_rng(0)
     strategy = tf.distribute.MirroredStrategy([f"CPU:{n}" for n in range(replicas)])
     with strategy.scope():
-        network = build_network(NetworkSettings(kind="paper"), preprocessing, 3, tiled=True)
+        network = paper_network(grid.shape, 3, tiled=True)
     for part in network.parts:
         draw_kernels(part, rng)
     stage = FinetuningStage(strategy, network, Finetuning(batch_size=batch_size, weight_decay=0.1))

@@ -4,9 +4,9 @@ import pytest
 import tensorflow as tf
 
 from data_tools.scan.grid import Grid
-from data_tools.scan.settings import Preprocessing
-from dpnn_tf.config import Finetuning, NetworkSettings, Pretraining
-from dpnn_tf.models.network import build_network, draw_kernels
+from dpnn_tf.config import Finetuning, Pretraining
+from dpnn_tf.methods import paper
+from dpnn_tf.models.network import draw_kernels
 from dpnn_tf.training.stages import Batch, FinetuningStage, PretrainingStage
 
 GRID = Grid(shape=(16, 20, 17), voxel_mm=8, origin_mm=(0, 0, 0))
@@ -17,8 +17,7 @@ ONE_DEVICE = tf.distribute.get_strategy()
 
 
 def paper_network(tiled):
-    preprocessing = Preprocessing(modality="generic", grid=GRID, intensity="none")
-    network = build_network(NetworkSettings(kind="paper"), preprocessing, classes=3, tiled=tiled)
+    network = paper.paper_network(GRID.shape, classes=3, tiled=tiled)
     for part in network.parts:
         draw_kernels(part, np.random.default_rng(1))
     return network

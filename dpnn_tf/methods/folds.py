@@ -1,19 +1,29 @@
-"""What every method, network or baseline, gives for one fold."""
+"""What every method, network or baseline, is given for one fold, and what it gives back."""
 
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
 
 from data_tools.base.archives import Arrays, load_arrays, save_arrays
 from data_tools.base.schema import Section
 from dpnn_tf.config import Config
-from dpnn_tf.study.splits import Fold
+from dpnn_tf.training.scans import History, PretrainingScans, Scans
 
-History = dict[str, list[dict[str, float]]]
-"""By job, one row of measures per epoch."""
+
+@dataclass(frozen=True)
+class Fold:
+    name: str
+    """``fold-1`` and so on; safe in a path."""
+    label: str
+    """What predictions.csv calls it: its number, the sheet's own label or the site."""
+    training: Scans
+    test: Scans
+    inner: tuple[tuple[Scans, Scans], ...]
+    """Splits of ``training`` into training and validation scans."""
+    pretraining: PretrainingScans
 
 
 class Origin(Section):
@@ -56,7 +66,3 @@ class FoldResult:
         if "origin" in saved["notes"]:
             notes["origin"] = Origin.model_validate_json(saved["notes"]["origin"].item())
         return cls(**{**saved["scores"], **notes}, weights=saved.get("weights", {}))
-
-
-class Method(Protocol):
-    def fit(self, fold: Fold) -> FoldResult: ...

@@ -1,0 +1,1 @@
+"""One module per method, and one table of them. Each turns a fold into a result."""

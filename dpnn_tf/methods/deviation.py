@@ -1,0 +1,87 @@
+"""Our network: several projections of a scan's deviation from the cohort, read by position."""
+
+from collections.abc import Iterable
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import layers
+
+from data_tools.scan.settings import Preprocessing
+from dpnn_tf.config import Config, NetworkSettings
+from dpnn_tf.methods.circumstances import Circumstances
+from dpnn_tf.methods.networks import NetworkMethod
+from dpnn_tf.models.blocks import conv_block
+from dpnn_tf.models.downsampling import AverageDown
+from dpnn_tf.models.emphasis import EmphasisAndWhitening
+from dpnn_tf.models.network import Network
+from dpnn_tf.models.standardising import DampAsymmetry, Realign, Standardise
+from dpnn_tf.training.targets import Targets
+from dpnn_tf.wording import counted
+
+
+class Deviation(NetworkMethod):
+    @classmethod
+    def build(cls, config: Config, preprocessing: Preprocessing, classes: int) -> Network:
+        settings, is_brain = config.network, preprocessing.modality == "fdg"
+        front_end = _front_end(preprocessing.grid.shape, settings, is_brain)
+        compression = _compression(front_end.output_shape[1:], settings)
+        classification = _classification(compression.output_shape[1:], settings, classes)
+        return Network(front_end, compression, classification)
+
+    def fit_targets(self, batches: Iterable[tuple[tf.Tensor, np.ndarray]]) -> Targets:
+        """Factorise all the deviations together."""
+        deviations = np.concatenate([slices for slices, _ in batches])
+        return Targets.of_the_cohort(deviations, self.config.network.maps)
+
+    @classmethod
+    def describe_architecture(cls, config: Config, circumstances: Circumstances) -> str:
+        settings = config.network
+        text = (
+            "A variant of the Deep Projection Neural Network (Kumar, Guha Roy et al., DLMIA 2018) "
+            f"averaged each scan down to at most {settings.longest_side} voxels a side, "
+        )
+        if settings.realign and circumstances.modality == "fdg":
+            text += "removed residual differences of gain, blur and position, "
+        text += "and took its deviation from the mean of the scans that it learnt from"
+        if settings.asymmetry < 1:
+            text += f", keeping {100 * settings.asymmetry:g}% of the left-right asymmetry"
+        text += (
+            f". It compressed that along the left-right axis, through {settings.width} filters, "
+            f"into {counted(settings.maps, 'sagittal map')}, which a linear layer classified."
+        )
+        if settings.emphasis:
+            text += (
+                " That layer's inputs were weighted by their F statistic between the classes "
+                f"(strength {settings.emphasis:g})."
+            )
+        if settings.whitening:
+            text += " The main patterns of variation within classes were damped by whitening."
+        return text
+
+
+def _front_end(shape: tuple[int, ...], settings: NetworkSettings, brain: bool) -> keras.Model:
+    """``[x, y, z]`` to smaller deviations ``[y, z, x]``."""
+    volume = keras.Input(shape)
+    features = AverageDown(settings.longest_side)(volume)
+    if brain and settings.realign:
+        features = Realign()(features)
+    features = layers.Permute((2, 3, 1))(Standardise(brain)(features))
+    return keras.Model(volume, DampAsymmetry(settings.asymmetry)(features), name="front_end")
+
+
+def _compression(shape: tuple[int, ...], settings: NetworkSettings) -> keras.Model:
+    """Each pixel of each map, in [0, 1], is a function of one left-right line of voxels."""
+    slices = keras.Input(shape)
+    features = conv_block(slices, settings.width, 1, "compress1")
+    features = conv_block(features, settings.maps, 1, "compress2", activation="sigmoid")
+    return keras.Model(slices, features, name="compression")
+
+
+def _classification(shape: tuple[int, ...], settings: NetworkSettings, classes: int) -> keras.Model:
+    """A weight per place: on a shared grid position is the signal, which global pooling loses."""
+    projection = keras.Input(shape)
+    features = layers.Flatten()(layers.AveragePooling2D(2, padding="same")(projection))
+    features = EmphasisAndWhitening(settings.emphasis, settings.whitening)(features)
+    logits = layers.Dense(classes, kernel_initializer="zeros")(features)
+    return keras.Model(projection, logits, name="classification")
