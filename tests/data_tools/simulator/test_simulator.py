@@ -2,12 +2,16 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
 
 from data_tools.cohort import read_cohort
 from data_tools.scan.grid import MNI_GRID
 from data_tools.settings import DataSettings
 from data_tools.simulator import Scanner, Simulator, simulate
 from data_tools.simulator.anatomy import REGIONS, anatomy_on
+from data_tools.simulator.deformation import interpolate, misregister
 
 
 @pytest.mark.parametrize(
@@ -20,7 +24,12 @@ from data_tools.simulator.anatomy import REGIONS, anatomy_on
         ((30, -64, -36), "cerebellum"),
         ((4, 30, 36), "medial frontal"),
         ((-38, -22, 56), "sensorimotor"),
-        ((8, -88, 4), "parieto-occipital"),
+        ((8, -88, 4), "occipital"),
+        ((-46, -64, 36), "parietal"),
+        ((4, -58, 40), "parietal"),
+        ((58, -30, -10), "temporal"),
+        ((-40, 8, -32), "temporal"),
+        ((38, 0, 4), "other"),
     ],
 )
 def test_landmarks_lie_in_their_regions(point_mm, region):
@@ -66,3 +75,38 @@ def test_scans_stay_marked_as_simulated_under_a_sheet_kept_elsewhere(tmp_path):
     simulate(tmp_path / "made", {"PD": 1}, voxel_mm=6)
     (tmp_path / "mine.csv").write_text("subject,path,diagnosis\n1,made/scans/sim0-0001.nii.gz,PD")
     assert read_cohort(tmp_path / "mine.csv", DataSettings()).simulated
+
+
+def test_the_sheet_has_covariates_and_no_duration_for_the_healthy(tmp_path):
+    sheet = pd.read_csv(simulate(tmp_path, {"HC": 2, "AD": 1, "CBD": 1}, 1, seed=4, voxel_mm=6))
+    assert list(sheet) == ["subject", "path", "diagnosis", "site", "age", "sex", "duration"]
+    assert list(sheet["duration"].isna()) == list(sheet["diagnosis"] == "HC")
+    assert "nan" not in (tmp_path / "labels.csv").read_text(encoding="utf-8").lower()
+    assert sheet["subject"][0] == "sim4-0001"
+    assert (tmp_path / "unlabelled" / "pool4-00001.nii.gz").exists()
+
+
+def test_the_order_of_the_counts_changes_no_byte(tmp_path):
+    simulate(tmp_path / "a", {"PD": 2, "HC": 1}, voxel_mm=6)
+    simulate(tmp_path / "b", {"HC": 1, "PD": 2}, voxel_mm=6)
+    for name in ("labels.csv", "scans/sim0-0002.nii.gz"):
+        assert (tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes()
+
+
+@given(st.tuples(*[st.integers(1, 45)] * 3), st.integers(0, 1000))
+def test_interpolation_matches_scipy_inside_and_outside_the_volume(shape, seed):
+    rng = np.random.default_rng(seed)
+    volume = rng.random(shape, np.float32)
+    coordinates = [rng.uniform(-2, size + 2, shape).astype(np.float32) for size in shape]
+    expected = ndimage.map_coordinates(volume, coordinates, order=1, mode="nearest")
+    np.testing.assert_allclose(interpolate(volume, coordinates), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("warp_mm", [0, 1, 2.5])
+def test_the_misregistration_is_as_large_as_stated(warp_mm):
+    grid, rng = MNI_GRID.with_voxel_size(6), np.random.default_rng(0)
+    x, y, z = (axis[4:-4, 4:-4, 4:-4] for axis in np.broadcast_arrays(*grid.axes_mm()))
+    ramp = np.broadcast_to(grid.axes_mm()[0], grid.shape)
+    moved = [misregister(ramp, grid, warp_mm, rng)[4:-4, 4:-4, 4:-4] - x for _ in range(200)]
+    affine_variance = 1 + 0.01**2 * x**2 + np.radians(1) ** 2 * (y**2 + z**2)
+    assert np.std(moved) == pytest.approx(np.sqrt(affine_variance.mean() + warp_mm**2), rel=0.07)

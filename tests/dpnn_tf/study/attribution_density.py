@@ -15,10 +15,12 @@ from dpnn_tf.study.predictions import read_predictions
 from dpnn_tf.study.splits import make_folds
 from serving.runtime import load_tensorflow
 
-CHANGED = {
-    "MSA": [name for name, change in CHANGE_PERCENT.items() if min(change[1:3]) <= -8],
-    "PSP": [name for name, change in CHANGE_PERCENT.items() if change[3] <= -8],
-}
+
+def lowered_by(pattern):
+    return {region for region, change in CHANGE_PERCENT[pattern].items() if change <= -8}
+
+
+CHANGED = {"MSA": lowered_by("MSA-P") | lowered_by("MSA-C"), "PSP": lowered_by("PSP")}
 """The regions that each disease lowers by 8% or more. PD has none."""
 
 
