@@ -28,7 +28,7 @@ def demo(out: Out = Path("dpnn-demo")) -> None:
     if study := api.train(data, run, progress=screen):
         show_study(study)
     tell("4/4 Predicting three new simulated scans.")
-    truth = read_table(new, ["subject", "path", "diagnosis", "site"])
+    truth = read_table(new, ["subject", "path", "diagnosis", "site", "sex"])
     table = api.load_model(run).predict(new.parent / truth["path"], report=patients)
     table.insert(2, "simulated as", truth["diagnosis"])
     show_predictions(table)
