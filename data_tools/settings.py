@@ -1,6 +1,6 @@
 """The ``data`` section of a config: how to read a cohort and prepare its scans."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, field_validator
 
@@ -37,6 +37,10 @@ class Columns(Section):
     diagnosis: str | None = None
     site: str | None = None
     fold: str | None = None
+    age: str | None = None
+    sex: str | None = None
+    duration: str | None = None
+    scan_date: str | None = None
 
 
 class DataSettings(Section):
@@ -62,6 +66,10 @@ class DataSettings(Section):
     """The labels of healthy people."""
     covariates: Names = ()
     """The headings of further columns to keep, beside age, sex, duration and scan date."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """How to read a scan date such as 01/02/2024, where the other dates do not show it."""
+    trust_paths: bool = False
+    """Accept paths that bear other rows' IDs, as when files have a numbering of their own."""
     scans: str | None = None
     """The folder of scans, if it is not the sheet's own."""
     template: str | None = None

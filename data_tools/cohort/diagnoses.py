@@ -51,9 +51,22 @@ def is_control(diagnosis: str, settings: DataSettings) -> bool:
 
 def is_undiagnosed(label: str) -> bool:
     """Tell whether a label says that there is no diagnosis, as ``unknown`` and ``-99`` do."""
-    if is_no_value(label) or _MISSING_CODE.fullmatch(normalised(label)):
+    return is_placeholder(label) or bool(_MISSING_CODE.fullmatch(normalised(label)))
+
+
+def is_placeholder(text: str) -> bool:
+    """Tell whether a cell is blank, or says in words that its value is not known."""
+    return is_no_value(text) or bool(_UNDIAGNOSED.fullmatch(" ".join(words_of(text))))
+
+
+def names_a_disease(text: str, settings: DataSettings) -> bool:
+    """Tell whether a folder's name reads as a diagnosis, and not as a person or a place."""
+    words = " ".join(words_of(text))
+    if any(map(str.isdecimal, words)):
+        return False
+    if _OTHER_ABBREVIATIONS.fullmatch(words) or any(name.search(words) for name in _DISEASES):
         return True
-    return bool(_UNDIAGNOSED.fullmatch(" ".join(words_of(label))))
+    return any(looks_like(text, name, settings) for name in settings.classes)
 
 
 def roles_of(labels: Iterable[str], settings: DataSettings) -> dict[str, Role]:
@@ -66,12 +79,12 @@ def roles_of(labels: Iterable[str], settings: DataSettings) -> dict[str, Role]:
     roles: dict[str, Role] = {}
     for label in distinct:
         name = normalised(label)
-        is_placeholder = is_undiagnosed(label) or (_NEGATIVE.fullmatch(name) and not is_coded)
+        is_missing = is_undiagnosed(label) or (_NEGATIVE.fullmatch(name) and not is_coded)
         if label and name in classes:
             roles[label] = "class"
         elif label and name in others:
             roles[label] = "other"
-        elif is_placeholder and not is_control(label, settings):
+        elif is_missing and not is_control(label, settings):
             roles[label] = "undiagnosed"
         else:
             roles[label] = "other" if classes else "class"
@@ -85,7 +98,7 @@ def check_lookalikes(roles: dict[str, Role], settings: DataSettings, where: str)
     for label, role in sorted(roles.items()):
         if role != "other" or normalised(label) in confirmed:
             continue
-        alike = [name for name in settings.classes if _looks_like(label, name, settings)]
+        alike = [name for name in settings.classes if looks_like(label, name, settings)]
         alike.sort(key=lambda name: normalised(name) not in normalised(label))
         if alike:
             quoted = json.dumps(label, ensure_ascii=False)
@@ -102,7 +115,8 @@ def check_lookalikes(roles: dict[str, Role], settings: DataSettings, where: str)
     return findings
 
 
-def _looks_like(label: str, name: str, settings: DataSettings) -> bool:
+def looks_like(label: str, name: str, settings: DataSettings) -> bool:
+    """Tell whether a label may be a subtype, a synonym or a misspelling of a name."""
     if is_control(label, settings):
         return is_control(name, settings)
     label_words, name_words = _without_possessive(label), _without_possessive(name)

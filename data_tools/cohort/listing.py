@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from data_tools.base.findings import Finding
+from data_tools.cohort.cells import Flaw
 
 SIMULATED_MARKER = "SIMULATED.txt"
 """Whatever is made from a folder that holds this file says that its data is simulated."""
@@ -43,10 +44,41 @@ class Row:
     fold: str = ""
     file: Path | None = None
     role: Role = "class"
+    covariates: Covariates = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    withdrawn: bool = False
+    """Its cells are not to be believed, so they are not held against other rows."""
 
     def refuse(self, problem: str, remedy: str) -> None:
         self.findings.append(Finding(self.where, problem, remedy))
+
+    def withdraw(self, problem: str, remedy: str) -> None:
+        self.refuse(problem, remedy)
+        self.withdrawn = True
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column of a sheet, with a cell for each row that is not withdrawn."""
+
+    heading: str
+    cells: list[str]
+    flaws: dict[int, Flaw]
+
+
+@dataclass
+class Listing:
+    """A source's rows before they are checked, and the findings that concern no single row."""
+
+    rows: list[Row]
+    findings: list[Finding] = field(default_factory=list)
+    columns: dict[str, str] = field(default_factory=dict)
+    unused_columns: tuple[str, ...] = ()
+
+    @property
+    def standing(self) -> list[Row]:
+        """The rows that are not withdrawn."""
+        return [row for row in self.rows if not row.withdrawn]
 
 
 @dataclass(frozen=True)
@@ -63,7 +95,7 @@ class Cohort:
 
 
 def as_dropped(findings: Iterable[Finding]) -> list[Finding]:
-    """The errors as advice, for a user who has asked to go on without what is refused."""
+    """Turn errors into advice, for a user who has asked to go on without what is refused."""
     return [
         replace(f, problem=f"Left out. {f.problem}", severity="advice")
         if f.severity == "error"
@@ -73,6 +105,7 @@ def as_dropped(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def some_of(names: Iterable[object], most: int = 10) -> str:
+    """Join the first few names, and count the rest."""
     listed = list(map(str, names))
     rest = len(listed) - most
     return ", ".join(listed[:most]) + (f" and {rest} more" if rest > 0 else "")

@@ -1,7 +1,6 @@
 """Finding each row's scan, by its path or by its ID. Never by a part of a word or by row order."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
@@ -9,13 +8,10 @@ from pathlib import Path, PureWindowsPath
 
 from data_tools.cohort.cells import clean
 from data_tools.cohort.listing import Row, some_of
+from data_tools.cohort.spelling import words_of
 from data_tools.scan.reading.files import find_scans, image_files, is_hidden, is_image, scan_name
 
 Words = tuple[str, ...]
-
-
-def _words(name: str) -> Words:
-    return tuple(re.findall(r"[^\W_]+", clean(name).casefold()))
 
 
 class IdFinder:
@@ -24,12 +20,13 @@ class IdFinder:
     def __init__(self, subjects: Iterable[str]) -> None:
         self._subjects: dict[Words, set[str]] = defaultdict(set)
         for subject in subjects:
-            self._subjects[_words(subject)].add(subject)
+            self._subjects[words_of(subject)].add(subject)
         self._lengths = sorted(set(map(len, self._subjects)) - {0}, reverse=True)
 
     def in_path(self, path: Path) -> set[str]:
+        """Return the IDs in the names of a scan and of its folders."""
         names = [*path.parts[:-1], scan_name(path)]
-        return {subject for name in names for subject in self._in_name(_words(name))}
+        return {subject for name in names for subject in self._in_name(words_of(clean(name)))}
 
     def _in_name(self, words: Words) -> Iterable[str]:
         covered: set[int] = set()
@@ -43,7 +40,7 @@ class IdFinder:
 
 
 def _is_counter(run: Words, before: Words) -> bool:
-    """Whether this is the 2 of ``ses-2`` or ``017_2``, which is not patient 2."""
+    """Tell whether this is the 2 of ``ses-2`` or ``017_2``, which is not patient 2."""
     if len(run) > 1 or not run[0].isdigit() or not before:
         return False
     after_a_number = len(run[0]) < 3 and any(map(str.isdigit, "".join(before)))
@@ -84,7 +81,7 @@ def locate_by_id(rows: list[Row], folder: Path, scans: list[Path]) -> None:
 
 
 def _study_folder(series: list[Path], folder: Path, finder: IdFinder) -> list[Path]:
-    """The patient's own folder, if it holds all these DICOM series: its PET is chosen later."""
+    """Return the patient's own folder if it holds all these series; its PET is chosen later."""
     shared = Path(os.path.commonpath(series))
     return [shared] if len(finder.in_path(shared.relative_to(folder))) == 1 else []
 

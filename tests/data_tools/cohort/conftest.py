@@ -10,7 +10,7 @@ from data_tools.settings import DataSettings
 def read_columns(tmp_path):
     """Write a CSV sheet from its columns, with a scan for each row, and read it."""
 
-    def read(columns, reader=read_cohort, **settings):
+    def read(columns, reader=read_cohort, /, **settings):
         count = len(next(iter(columns.values())))
         subjects = columns.get("subject", [f"P{number:02}" for number in range(1, count + 1)])
         usual = {"subject": subjects, "path": [f"{subject}.nii" for subject in subjects]}

@@ -102,3 +102,19 @@ def test_ids_and_a_folder_of_scans(tmp_path):
 )
 def test_an_id_is_a_whole_word(path, expected):
     assert IdFinder(["PD-1", "PD-1-2", "2"]).in_path(Path(path)) == expected
+
+
+def test_follow_ups_in_class_folders_are_one_person(tmp_path):
+    touch(tmp_path, "PD/PD01_baseline.nii PD/PD01_followup.nii PD/PD02.nii")
+    touch(tmp_path, "MSA/baseline/M1.nii MSA/baseline/M2.nii MSA/followup/M1.nii")
+    scans, findings = read(tmp_path)
+    assert [subject for subject, _, _ in scans] == ["M1", "M2", "M1", "PD01", "PD01", "PD02"]
+    assert "error" not in findings
+    touch(tmp_path, "MSA/PD02_followup.nii")
+    assert "PD02 is listed with several diagnoses" in read(tmp_path)[1]
+
+
+def test_a_path_to_a_patients_dicom_folder_is_one_scan(tmp_path):
+    touch(tmp_path, "P1/ct/1.dcm P1/pet/1.dcm")
+    (sheet := tmp_path / "paths.csv").write_text("id,path,dx\nP1,P1,PD")
+    assert read(sheet) == ([("P1", "P1", "PD")], "")

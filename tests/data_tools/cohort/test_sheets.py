@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from data_tools.base.findings import RefusalError, stop_on_errors
-from data_tools.cohort import cells, read_cohort, sheets
+from data_tools.cohort import read_cohort, sheets, tables
 from data_tools.settings import DataSettings
 
 HEADER = "subject,path,diagnosis\n"
@@ -88,6 +88,9 @@ def test_a_workbook_gives_ids_as_they_are_shown(folder):
         (CLEAN.replace("\n07,", "\n,"), "row 3.*ID is blank"),
         (CLEAN.replace("\n07,", "\n1.2E+11,"), "Excel"),
         (CLEAN.replace("\n07,", "\nna,"), "several diagnoses"),
+        (CLEAN.replace("\n07,", "\n7-Mar,"), "Excel"),
+        (f"id,dx\n{10**16},PD\n{10**16 + 100},PD", "Excel has rounded"),
+        (CLEAN.replace("MSA", "#N/A"), "row 3.*failed formula"),
         (CLEAN.replace("/07.nii", "/08.nii"), "row 3.*does not exist"),
         (CLEAN.replace("scans/07", "D:\\scans\\07"), "without the drive"),
         (CLEAN.replace("/07.nii", "/007.nii"), "under both 007 and 07"),
@@ -110,5 +113,5 @@ def test_a_scan_without_a_row_is_named(folder):
 def test_limits(folder, monkeypatch):
     monkeypatch.setattr(sheets, "MAX_ROWS", 2)
     assert "limit of 2" in str(read(folder, CLEAN).findings[0])
-    monkeypatch.setattr(cells, "MAX_SHEET_BYTES", 50)
+    monkeypatch.setattr(tables, "MAX_SHEET_BYTES", 50)
     assert "limit for a sheet is 50" in str(read(folder, CLEAN).findings[0])
