@@ -9,6 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import TextIO
 
+from serving.cuda import preload_cusolver
+
 _STDERR = 2
 _importing = threading.Lock()
 
@@ -30,6 +32,7 @@ def _import_tensorflow() -> None:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    preload_cusolver()
     with _native_messages_hidden():
         import tensorflow as tf
 
@@ -49,7 +52,12 @@ def _native_messages_hidden() -> Iterator[None]:
     sys.stderr.flush()
     # This stream is never closed, since the loggers that are made during the import keep it.
     screen = os.fdopen(
-        os.dup(_STDERR), "w", 1, sys.__stderr__.encoding, "backslashreplace", closefd=False
+        os.dup(_STDERR),
+        "w",
+        buffering=1,
+        encoding=sys.__stderr__.encoding,
+        errors="backslashreplace",
+        closefd=False,
     )
     with ExitStack() as undo:
         if _descriptor(sys.stderr) == _STDERR:

@@ -8,23 +8,36 @@ import tensorflow as tf
 
 from data_tools.base.findings import refusal
 from dpnn_tf.training.cluster import is_clustered
+from serving.cuda import why_no_gpu
 
 
 @cache
 def default_strategy() -> tf.distribute.Strategy:
-    """The workers in ``TF_CONFIG`` if it is set, or else every visible GPU, or else the CPU."""
+    """Return the strategy of the workers in ``TF_CONFIG``, or else of every GPU, or else the CPU.
+
+    With a GPU, this also makes the whole process use full float32 and deterministic kernels.
+    """
+    if tf.config.list_physical_devices("GPU"):
+        # TF32 rounds a product's inputs to 10 bits, and the export computes in float32 on a CPU.
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+        tf.config.experimental.enable_op_determinism()
     if is_clustered():
         return tf.distribute.MultiWorkerMirroredStrategy()
     return tf.distribute.MirroredStrategy()
 
 
 def device_type(strategy: tf.distribute.Strategy) -> str:
+    """Return "CPU" or "GPU"."""
     return tf.DeviceSpec.from_string(strategy.extended.worker_devices[0]).device_type
 
 
 def describe(strategy: tf.distribute.Strategy) -> str:
+    """Name the devices to end "Training on ...", with the reason if a GPU seems to lie idle."""
     device, replicas = device_type(strategy), strategy.num_replicas_in_sync
-    return f"the {device}" if replicas == 1 else f"{replicas} {device}s"
+    devices = f"the {device}" if replicas == 1 else f"{replicas} {device}s"
+    if not tf.config.list_physical_devices("GPU") and (reason := why_no_gpu()):
+        return f"{devices}, because {reason}"
+    return devices
 
 
 @contextmanager
