@@ -19,6 +19,8 @@ from serving.predictor import Prediction, Scan, attribution_image, load_predicto
 
 @dataclass(frozen=True)
 class Explanation:
+    """One scan's answer, with the images that show where it came from."""
+
     prediction: Prediction
     scan: nib.Nifti1Image
     """As the model saw it: on its grid, with the intensity scaled."""
@@ -28,7 +30,15 @@ class Explanation:
 
 
 class Model:
-    """Scans are paths or nibabel images. ``reading`` states what their headers do not."""
+    """A trained model, on disk or served. `dpnn_tf.api.load_model` makes one.
+
+    Attributes
+    ----------
+    card : ModelCard
+        The model's classes, grid, preprocessing and provenance.
+    predictor : Predictor
+        Gives each answer as an object, where `predict` gives a table.
+    """
 
     def __init__(self, model: str | Path, connection: ConnectionOptions | None = None) -> None:
         self.predictor = load_predictor(model, connection=connection)
@@ -42,29 +52,58 @@ class Model:
         report: str | Path | None = None,
         progress: Progress = SILENT,
     ) -> pd.DataFrame:
-        """One row per scan, in order: ``path, status, predicted, p_<class>..., message``.
+        """Classify scans. A refused scan does not stop the others.
 
-        A folder stands for the scans in it. With ``report``, each scan also gets a page there.
+        Parameters
+        ----------
+        scans : path, nibabel image, or an iterable of them
+            A folder stands for the scans in it.
+        reading : ReadingOptions, optional
+            What the headers do not state, such as the orientation or the frames to average.
+        report : str or Path, optional
+            A folder in which each scan gets a page and an attribution map.
+        progress : Progress, optional
+            Receives the progress and the pages' place.
+
+        Returns
+        -------
+        DataFrame
+            One row per scan, in order: ``path, status, predicted, p_<class>..., message``.
         """
-        listed = list(_expand([scans] if isinstance(scans, Scan) else scans))
+        listed = list(_expand_folders([scans] if isinstance(scans, Scan) else scans))
         answers = self.predictor.predict(listed, reading, explain=report is not None)
         if report is not None:
             from dpnn_tf.reports.patient_page import with_patient_pages
 
             answers = with_patient_pages(answers, self.card, Path(report), progress)
-        columns, rows = probability_columns(self.card.classes), []
+        columns = probability_columns(self.card.classes)
+        rows = []
         with progress.task("Predicting", len(listed)) as advance:
             for answer in answers:
-                rows.append(
-                    {name: getattr(answer, name) for name in ("path", "status", "message")}
-                    | {"predicted": answer.predicted or ""}
-                    | dict(zip(columns, answer.probabilities.values(), strict=False))
-                )
+                rows.append(_row(answer, columns))
                 advance(1)
         return pd.DataFrame(rows, columns=["path", "status", "predicted", *columns, "message"])
 
     def explain(self, scan: Scan, *, reading: ReadingOptions | None = None) -> Explanation:
-        """One scan's prediction and attribution map. A refused scan raises `RefusalError`."""
+        """Classify one scan and map the evidence for the answer.
+
+        Parameters
+        ----------
+        scan : path or nibabel image
+            A path names a scan's file or a DICOM folder.
+        reading : ReadingOptions, optional
+            What the header does not state, such as the orientation or the frames to average.
+
+        Returns
+        -------
+        Explanation
+            The prediction, the scan as the model saw it, and the attribution map.
+
+        Raises
+        ------
+        RefusalError
+            If the scan is refused.
+        """
         (answer,) = self.predictor.predict([scan], reading, explain=True)
         if answer.volume is None or answer.attribution is None:
             raise refusal(answer.path or "the image", answer.message, "")
@@ -75,14 +114,25 @@ class Model:
         return Explanation(answer, seen, attribution_image(answer.attribution, self.card))
 
 
-def _expand(scans: Iterable[Scan]) -> Iterator[Scan]:
-    """A folder without scans stays in the list, to be refused in its turn."""
+def _row(answer: Prediction, probability_names: list[str]) -> dict[str, object]:
+    row: dict[str, object] = {
+        "path": answer.path,
+        "status": answer.status,
+        "predicted": answer.predicted or "",
+        "message": answer.message,
+    }
+    if answer.probabilities:
+        row.update(zip(probability_names, answer.probabilities.values(), strict=True))
+    return row
+
+
+def _expand_folders(scans: Iterable[Scan]) -> Iterator[Scan]:
+    """Replace each folder by its scans. One without scans stays, to be refused in its turn."""
     for scan in scans:
-        if (
-            isinstance(scan, str | Path)
-            and Path(scan).is_dir()
-            and (found := find_scans(Path(scan)))
-        ):
+        found = []
+        if isinstance(scan, str | Path) and Path(scan).is_dir():
+            found = find_scans(Path(scan))
+        if found:
             yield from found
         else:
             yield scan

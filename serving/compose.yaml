@@ -2,6 +2,7 @@
 name: dpnn
 
 x-server: &server
+  platform: linux/amd64 # the only one that the image is built for
   init: true
   restart: unless-stopped
   # TF Serving has no authentication, so only this machine may reach it.
@@ -25,7 +26,7 @@ services:
     build:
       context: .
       args:
-        TAG: 2.20.0-gpu
+        TAG: 2.21.0-gpu
     command:
       - --enable_batching=true
       - --batching_parameters_file=/etc/dpnn/batching.config

@@ -19,17 +19,28 @@ _ADDRESS = re.compile(
 
 @dataclass(frozen=True)
 class ConnectionOptions:
+    """How to reach a served model.
+
+    Parameters
+    ----------
+    deadline_s : float
+        The seconds allowed for each request.
+    ca_file : Path, optional
+        PEM certificates to trust in place of the public authorities.
+    certificate_file, key_file : Path, optional
+        The client's PEM certificate and key, for a server that asks for them.
+    """
+
     deadline_s: float = 60.0
-    """For each request."""
     ca_file: Path | None = None
-    """PEM certificates to trust in place of the public authorities."""
     certificate_file: Path | None = None
-    """With ``key_file``, the client's PEM identity, for a server that asks for one."""
     key_file: Path | None = None
 
 
 @dataclass(frozen=True)
 class Address:
+    """The parts of ``grpc[s]://HOST:PORT/NAME[/VERSION]``."""
+
     target: str
     """``HOST:PORT``."""
     name: str
@@ -38,6 +49,7 @@ class Address:
 
     @classmethod
     def parse(cls, url: str) -> Self:
+        """Split an address into its parts, or raise `RefusalError`."""
         match = _ADDRESS.fullmatch(url)
         if not match or not 0 < int(match["port"]) < 2**16:
             raise refusal(
@@ -54,5 +66,5 @@ class Address:
 
 
 def is_address(model: str | Path) -> bool:
-    """Whether ``model`` is meant as an address, well-formed or not."""
+    """Tell whether ``model`` is meant as an address, well-formed or not."""
     return bool(re.match(r"[a-z]{2,}:/", str(model), re.IGNORECASE))

@@ -25,7 +25,6 @@ class LocalModel:
 
     def __init__(self, version: Path) -> None:
         self.card, self._manifest = verify(version)
-        self.signatures = self._manifest.signatures
         self._version = version.resolve()
         self._graph: Graph | None = None
         self._loading = threading.Lock()

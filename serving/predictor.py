@@ -1,12 +1,13 @@
 """From scans to answers, by a model on disk or behind a gRPC address."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Event
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 from nibabel import Nifti1Image
@@ -62,7 +63,7 @@ class Prediction:
 
 
 def attribution_image(attribution: np.ndarray, card: ModelCard) -> Nifti1Image:
-    """A prediction's ``attribution`` as an image on the model's grid."""
+    """Return a prediction's ``attribution`` as an image on the model's grid."""
     settings = card.preprocessing
     return nifti_image(
         attribution,
@@ -73,7 +74,13 @@ def attribution_image(attribution: np.ndarray, card: ModelCard) -> Nifti1Image:
 
 
 class Predictor:
-    """Answers with one version of one model for as long as it lives."""
+    """Classifies scans with one version of one model. `load_predictor` makes one.
+
+    Attributes
+    ----------
+    card : ModelCard
+        The model's classes, grid, preprocessing and provenance.
+    """
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -82,23 +89,53 @@ class Predictor:
     def predict(
         self, scans: Iterable[Scan], reading: ReadingOptions | None = None, explain: bool = False
     ) -> Iterator[Prediction]:
-        """One prediction per scan, in order. A refused scan does not stop the others."""
+        """Read, preprocess and classify scans.
+
+        Parameters
+        ----------
+        scans : path, nibabel image, or an iterable of them
+            A path names a scan's file or a DICOM folder.
+        reading : ReadingOptions, optional
+            What the headers do not state, such as the orientation or the frames to average.
+        explain : bool
+            Whether to add each scan's ``volume`` and ``attribution``.
+
+        Returns
+        -------
+        iterator of Prediction
+            One per scan, in order. A refused scan does not stop the others.
+
+        Raises
+        ------
+        RefusalError
+            While iterating, if the model cannot be loaded or its server fails.
+        """
         scans = [scans] if isinstance(scans, Scan) else list(scans)
         outcomes = preprocess_all(
             [scan if isinstance(scan, SpatialImage) else Path(scan) for scan in scans],
             self.card.preprocessing,
             reading or ReadingOptions(),
         )
-        return threaded_map(
-            lambda pair: self._answer_scan(pair[0], pair[1], explain),
-            zip(map(_name, scans), self._read_while_loading(outcomes), strict=True),
-            IN_FLIGHT,
-        )
+        named = zip(map(_name, scans), self._read_while_loading(outcomes), strict=True)
+        return threaded_map(lambda pair: self._answer_scan(*pair, explain), named, IN_FLIGHT)
 
     def predict_volumes(
         self, volumes: Iterable[np.ndarray], explain: bool = False
     ) -> Iterator[Prediction]:
-        """The same for ``[x, y, z]`` arrays that are already on the card's grid, in RAS order."""
+        """Classify arrays that are already on the card's grid.
+
+        Parameters
+        ----------
+        volumes : iterable of ndarray
+            Each is ``[x, y, z]`` in RAS order. A mirrored array cannot be noticed.
+        explain : bool
+            Whether to add each array's ``volume`` and ``attribution``.
+
+        Returns
+        -------
+        iterator of Prediction
+            One per array, in order.
+        """
         self._backend.load()
         return threaded_map(lambda volume: self._answer_volume(volume, explain), volumes, IN_FLIGHT)
 
@@ -119,7 +156,7 @@ class Predictor:
 
         # The first use of this limit lists the loaded libraries, which can deadlock with an import
         # in another thread. So it comes before the reader starts.
-        with one_blas_thread():
+        with one_blas_thread(), closing(cast(Generator, outcomes)):
             with ThreadPoolExecutor(1) as pool:
                 reader = pool.submit(read_ahead)
                 try:
@@ -177,7 +214,27 @@ class Predictor:
 
 
 def load_predictor(model: str | Path, *, connection: ConnectionOptions | None = None) -> Predictor:
-    """``model`` is a run, base or version folder, or ``grpc[s]://HOST:PORT/NAME``."""
+    """Open a model on disk or connect to a served one.
+
+    A folder's card and hashes are checked now. Its graph is loaded by the first prediction.
+
+    Parameters
+    ----------
+    model : str or Path
+        A run, base or version folder, or ``grpc[s]://HOST:PORT/NAME[/VERSION]``.
+    connection : ConnectionOptions, optional
+        The deadline and TLS files for an address.
+
+    Returns
+    -------
+    Predictor
+        It keeps to the version that was the newest, or the one named.
+
+    Raises
+    ------
+    RefusalError
+        If the model is missing, damaged or of a newer format, or its server is out of reach.
+    """
     if is_address(model):
         Address.parse(str(model))
         load_tensorflow()
@@ -188,4 +245,6 @@ def load_predictor(model: str | Path, *, connection: ConnectionOptions | None = 
 
 
 def _name(scan: Scan) -> str:
-    return str(scan.get_filename() or "") if isinstance(scan, SpatialImage) else str(scan)
+    if isinstance(scan, SpatialImage):
+        return str(scan.get_filename() or "")
+    return str(scan)

@@ -1,6 +1,5 @@
 """Messages and progress go to standard error, and results to standard output."""
 
-import shlex
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +11,7 @@ from rich.console import Console
 
 from data_tools.base.findings import Finding
 from data_tools.base.progress import Progress
+from data_tools.base.shell import command_line
 
 LOG_INTERVAL_S = 30.0
 
@@ -20,20 +20,23 @@ _messages = Console(stderr=True, markup=False, emoji=False, highlight=False, sof
 
 
 def tell(message: str) -> None:
+    """Print a message to standard error, as it is."""
     _messages.print(message)
 
 
 def suggest(purpose: str, *arguments: object) -> None:
-    tell(f"{purpose}: {shlex.join(map(str, arguments))}")
+    """Print a command that can be pasted into this system's shell."""
+    tell(f"{purpose}: {command_line(arguments)}")
 
 
 def show_findings(findings: Iterable[Finding]) -> None:
+    """Print each finding after its severity."""
     for finding in findings:
         tell(f"{finding.severity.capitalize()}: {finding}")
 
 
 class Screen(Progress):
-    """Bars with the time left on a terminal; in a log, a line every half minute."""
+    """Shows progress as bars on a terminal, and as a line every half minute in a log."""
 
     def __init__(self) -> None:
         self._bars = bars.Progress(
@@ -62,13 +65,11 @@ class Screen(Progress):
             nonlocal done, logged
             done += finished
             self._bars.advance(task, finished)
-            if (
-                self._bars.disable
-                and 0 < done < total
-                and time.monotonic() > logged + LOG_INTERVAL_S
-            ):
-                logged = time.monotonic()
-                left = timedelta(seconds=round((logged - started) * (total - done) / done))
+            now = time.monotonic()
+            line_is_due = now > logged + LOG_INTERVAL_S and 0 < done < total
+            if self._bars.disable and line_is_due:
+                logged = now
+                left = timedelta(seconds=round((now - started) * (total - done) / done))
                 tell(f"{description}: {done}/{total}, about {left} left")
 
         try:

@@ -1,6 +1,7 @@
 """Model folders: ``BASE/<integer>/`` is one version, and it appears whole or not at all."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from filelock import FileLock
+from pydantic import field_validator
 
 from data_tools.base.findings import refusal
 from data_tools.base.schema import Section, Stored
@@ -20,6 +22,8 @@ CARD_FILE = "assets.extra/model_card.json"
 MANIFEST_FILE = "assets.extra/manifest.json"
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 
+_INNER_PATH = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*")
+
 
 class Signature(Section):
     """The graph's tensor for each named input and output."""
@@ -29,11 +33,22 @@ class Signature(Section):
 
 
 class Manifest(Stored):
+    """The files of a version, and the names that a TensorFlow session needs to run it."""
+
     KIND: ClassVar[str] = "model"
 
     sha256: dict[str, str]
     """Of every other file. The weights are constants in the graph, which has no checksum itself."""
     signatures: dict[str, Signature]
+
+    @field_validator("sha256")
+    @classmethod
+    def _check_names(cls, sha256: dict[str, str]) -> dict[str, str]:
+        if GRAPH_FILE not in sha256 or CARD_FILE not in sha256:
+            raise ValueError("The graph and the card must be listed.")
+        if not all(_INNER_PATH.fullmatch(name) for name in sha256):
+            raise ValueError("Every file must lie inside the version's folder.")
+        return sha256
 
 
 def verify(version: Path) -> tuple[ModelCard, Manifest]:
@@ -52,17 +67,19 @@ def verify(version: Path) -> tuple[ModelCard, Manifest]:
 
 
 def list_versions(base: Path) -> dict[int, Path]:
-    """Oldest first. Like TF Serving, this takes any entry named by an integer for a version."""
+    """List the entries named by an integer, oldest first. TF Serving takes each for a version."""
     entries = base.iterdir() if base.is_dir() else ()
-    return dict(sorted((int(e.name), e) for e in entries if e.name.isdecimal()))
+    versions = {int(entry.name): entry for entry in entries if entry.name.isdecimal()}
+    return dict(sorted(versions.items()))
 
 
 def is_version(folder: Path) -> bool:
+    """Tell whether ``folder`` is one version, whole or not."""
     return (folder / GRAPH_FILE).exists() or (folder / CARD_FILE).exists()
 
 
 def find_versions(model: Path) -> dict[int, Path]:
-    """The versions, oldest first, in a run folder, a base folder or one version's own folder."""
+    """List the versions, oldest first, of a run folder, a base folder or one version's folder."""
     if is_version(model):
         name = model.resolve().name
         return {int(name) if name.isdecimal() else 1: model}
@@ -77,12 +94,15 @@ def find_versions(model: Path) -> dict[int, Path]:
 
 
 def newest_version(model: Path) -> Path:
+    """Return the folder of the highest version that `find_versions` lists."""
     versions = find_versions(model)
     return versions[max(versions)]
 
 
 @dataclass
 class Draft:
+    """A version that is being written."""
+
     folder: Path
     """Where to write; once the block has ended, the published version."""
 
@@ -123,7 +143,7 @@ def next_version(base: Path) -> Iterator[Draft]:
 
 
 def _flush_to_disk(folder: Path) -> None:
-    """A full network disk may say so only now, and a power cut must not outrun the rename."""
+    """Write every file through, so that a full network disk or a power cut leaves no version."""
     for path in folder.rglob("*"):
         if path.is_file():
             with path.open("ab") as file:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import grpc
 import numpy as np
+import tensorflow as tf
 from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
@@ -15,9 +16,14 @@ from data_tools.base.findings import RefusalError, refusal
 from serving.backend import InvalidInputError, Tensors
 from serving.card import ModelCard
 from serving.connection import MAX_MESSAGE_BYTES, Address, ConnectionOptions
-from serving.grpc.wire import read_tensor, write_input
+from serving.grpc.wire import read_tensor
 
 RETRY_WAITS_S = (0.1, 0.2, 0.4, 0.8, 1.6)
+_PASSING_FAULTS = (
+    grpc.StatusCode.UNAVAILABLE,  # The server is starting, or its queue is full.
+    grpc.StatusCode.RESOURCE_EXHAUSTED,  # All of TF Serving's threads are busy.
+    grpc.StatusCode.FAILED_PRECONDITION,  # Another caller's wrong shape failed a shared batch.
+)
 
 _CHANNEL_OPTIONS = (
     ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
@@ -31,7 +37,7 @@ _CHANNEL_OPTIONS = (
 
 
 class RemoteModel:
-    """Every request goes to the version that gave the card, whatever is published meanwhile."""
+    """A served model. Every request goes to the version that gave the card."""
 
     def __init__(self, url: str, options: ConnectionOptions) -> None:
         self._url, self._options = url, options
@@ -51,6 +57,7 @@ class RemoteModel:
         """Do nothing: the server has loaded the model."""
 
     def run(self, signature: str, inputs: Mapping[str, np.ndarray]) -> Tensors:
+        """Compute all the outputs of a signature, or raise `InvalidInputError`."""
         reply = self._predict(signature, inputs)
         if set(reply.outputs["card_sha256"].string_val) != {self._card_sha256}:
             # Two runs both have a version 1, so a restarted server can keep the name and number.
@@ -66,23 +73,36 @@ class RemoteModel:
         if self.version is not None:
             request.model_spec.version.value = self.version
         for name, array in inputs.items():
-            write_input(array, request.inputs[name])
+            request.inputs[name].CopyFrom(tf.make_tensor_proto(array))
         waits_s = list(RETRY_WAITS_S)
         while True:
             try:
                 return self._stub.Predict(request, timeout=self._options.deadline_s)
             except grpc.RpcError as error:
-                if error.code() != grpc.StatusCode.UNAVAILABLE or not waits_s:
-                    raise self._translate(error) from error
+                may_pass = error.code() in _PASSING_FAULTS and not _is_too_large(error)
+                if not may_pass or not waits_s:
+                    raise self._translate(error, signature) from error
             time.sleep(waits_s.pop(0))
 
-    def _translate(self, error: grpc.RpcError) -> Exception:
+    def _translate(self, error: grpc.RpcError, signature: str) -> Exception:
+        """Return the exception that tells the user what a failed request means."""
         details = " ".join((error.details() or "").split())
         match error.code():
             case grpc.StatusCode.INVALID_ARGUMENT:
-                return InvalidInputError(error.details())
-            case grpc.StatusCode.FAILED_PRECONDITION | grpc.StatusCode.UNIMPLEMENTED:
+                return InvalidInputError(error.details() or "The server refused this input.")
+            case grpc.StatusCode.UNIMPLEMENTED if signature == "model_card":
                 return self._not_ours()
+            case grpc.StatusCode.FAILED_PRECONDITION if signature == "model_card":
+                return self._not_ours()
+            case grpc.StatusCode.FAILED_PRECONDITION:
+                problem = f"The server could not run the request ({details})."
+                remedy = "If it batches requests, another caller may be sending a wrong shape."
+            case grpc.StatusCode.RESOURCE_EXHAUSTED if _is_too_large(error):
+                problem = f"A message is over a size limit ({details})."
+                remedy = "Raise the limit of the server or its proxy, or predict from the folder."
+            case grpc.StatusCode.RESOURCE_EXHAUSTED:
+                problem = f"The server stayed too busy to answer ({details})."
+                remedy = "Try again later, or give it more threads (--grpc_max_threads)."
             case grpc.StatusCode.UNAVAILABLE:
                 problem = f"The server is down, busy or out of reach ({details})."
                 remedy = "Check that it runs, its address, and whether it uses TLS (grpcs://)."
@@ -108,8 +128,14 @@ class RemoteModel:
         )
 
 
+def _is_too_large(error: grpc.RpcError) -> bool:
+    """Tell an oversized message from a busy server, which gRPC gives the same code."""
+    return "larger than max" in (error.details() or "")
+
+
 def _open_channel(url: str, address: Address, options: ConnectionOptions) -> grpc.Channel:
-    ca, key, certificate = files = (options.ca_file, options.key_file, options.certificate_file)
+    ca, key, certificate = options.ca_file, options.key_file, options.certificate_file
+    files = (ca, key, certificate)
     target = f"dns:///{address.target}"
     if not address.tls:
         if any(files):

@@ -37,7 +37,7 @@ class EmbeddedServer:
         name: str = "dpnn",
         progress: Progress = SILENT,
     ) -> None:
-        """Port 0 takes any free port; `url` says which."""
+        """Load the model and bind the port. Port 0 takes any free one; `url` says which."""
         if not re.fullmatch(r"[\w.-]+", name):
             raise refusal(
                 repr(name),
@@ -111,7 +111,7 @@ class EmbeddedServer:
 
 
 def _free_address(host: str, port: int) -> str:
-    """The IP address to listen on. gRPC does not say why it cannot bind, so try it first."""
+    """Return the IP address to listen on, after a trial: gRPC does not say why it cannot bind."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         with socket.create_server((host or "127.0.0.1", port), family=family) as probe:

@@ -10,10 +10,10 @@ from tensorflow_serving.apis.model_service_pb2_grpc import ModelServiceServicer
 from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceServicer
 
+from data_tools.base.findings import RefusalError
 from serving.backend import InvalidInputError, Tensors
 from serving.grpc.watcher import Servable, VersionWatcher
-from serving.grpc.wire import read_tensor, write_output
-from serving.local import LocalModel
+from serving.grpc.wire import read_tensor, reply_tensor
 
 MAX_RUNNING = 4
 MAX_ADMITTED = 32
@@ -22,7 +22,7 @@ MAX_BATCH = 64
 
 
 class Services(PredictionServiceServicer, ModelServiceServicer):
-    """The other methods of the two services answer UNIMPLEMENTED."""
+    """Answers requests for one model. The services' other methods answer UNIMPLEMENTED."""
 
     def __init__(self, name: str, versions: VersionWatcher) -> None:
         self._name, self._versions = name, versions
@@ -32,10 +32,10 @@ class Services(PredictionServiceServicer, ModelServiceServicer):
     def Predict(self, request: PredictRequest, context: ServicerContext) -> PredictResponse:
         number, servable = self._find(request.model_spec, context)
         signature = request.model_spec.signature_name or "serving_default"
-        if signature not in servable.model.signatures:
+        if signature not in servable.signatures:
             context.abort(
                 StatusCode.FAILED_PRECONDITION,
-                f"The signatures are {', '.join(servable.model.signatures)}.",
+                f"The signatures are {', '.join(servable.signatures)}.",
             )
         if not self._admitted.acquire(blocking=False):
             context.abort(StatusCode.UNAVAILABLE, "The queue is full; try again.")
@@ -43,15 +43,18 @@ class Services(PredictionServiceServicer, ModelServiceServicer):
             with self._running:
                 if not context.is_active():
                     context.abort(StatusCode.CANCELLED, "The caller stopped waiting.")
-                outputs = _run(servable.model, signature, request)
+                outputs = _run(servable, signature, request)
         except InvalidInputError as error:
             context.abort(StatusCode.INVALID_ARGUMENT, str(error))
+        except RefusalError as error:
+            # The finding's place is a folder on this machine, which is not for callers.
+            context.abort(StatusCode.INTERNAL, error.findings[0].problem)
         finally:
             self._admitted.release()
         reply = PredictResponse(model_spec=self._spec(number))
         reply.model_spec.signature_name = signature
         for name, array in outputs.items():
-            write_output(array, reply.outputs[name])
+            reply.outputs[name].CopyFrom(reply_tensor(array))
         return reply
 
     def GetModelMetadata(
@@ -71,10 +74,9 @@ class Services(PredictionServiceServicer, ModelServiceServicer):
         self._check_name(spec, context)
         # The cause names folders on this machine, so it goes to the log and not to callers.
         broken = {"error_code": "DATA_LOSS", "error_message": "It failed to load; see the log."}
-        states = {
-            **{number: {"state": "END", "status": broken} for number in self._versions.failed},
-            **{number: {"state": "AVAILABLE", "status": {}} for number in self._versions.loaded},
-        }
+        states = {number: {"state": "END", "status": broken} for number in self._versions.failed}
+        for number in self._versions.loaded:
+            states[number] = {"state": "AVAILABLE", "status": {}}
         numbers = [spec.version.value] if spec.HasField("version") else sorted(states, reverse=True)
         if numbers[0] not in states:
             context.abort(StatusCode.NOT_FOUND, f"There is no version {numbers[0]}.")
@@ -102,8 +104,10 @@ class Services(PredictionServiceServicer, ModelServiceServicer):
         return ModelSpec(name=self._name, version={"value": number})
 
 
-def _run(model: LocalModel, signature: str, request: PredictRequest) -> Tensors:
-    names, wanted = model.signatures[signature], list(request.output_filter)
+def _run(servable: Servable, signature: str, request: PredictRequest) -> Tensors:
+    """Check a request's names and sizes, before any tensor is unpacked or run, and answer it."""
+    names = servable.signatures[signature]
+    wanted = list(request.output_filter)
     if set(request.inputs) != set(names.inputs):
         raise InvalidInputError(f"The inputs of {signature} are: {', '.join(names.inputs)}.")
     if len(set(wanted) & set(names.outputs)) < len(wanted):
@@ -115,4 +119,4 @@ def _run(model: LocalModel, signature: str, request: PredictRequest) -> Tensors:
         raise InvalidInputError(
             f"An input's first axis is the batch, which may hold at most {MAX_BATCH}."
         )
-    return model.run(signature, inputs, wanted)
+    return servable.model.run(signature, inputs, wanted)

@@ -1,68 +1,58 @@
-"""Arrays to and from ``TensorProto``, within limits and with few copies."""
+"""Arrays to and from ``TensorProto``: TensorFlow's conversions, within limits."""
 
 import math
 
 import numpy as np
-from tensorflow.core.framework import types_pb2
+import tensorflow as tf
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 
 from serving.backend import InvalidInputError
 from serving.connection import MAX_MESSAGE_BYTES
 
 MAX_RANK = 8
-_TYPES: dict[int, tuple[np.dtype, str]] = {
-    types_pb2.DT_FLOAT: (np.dtype("<f4"), "float_val"),
-    types_pb2.DT_INT32: (np.dtype("<i4"), "int_val"),
-    types_pb2.DT_STRING: (np.dtype(object), "string_val"),
+_TYPED_FIELDS = {
+    tf.float32.as_datatype_enum: "float_val",
+    tf.float64.as_datatype_enum: "double_val",
+    tf.int32.as_datatype_enum: "int_val",
+    tf.int64.as_datatype_enum: "int64_val",
+    tf.bool.as_datatype_enum: "bool_val",
+    tf.string.as_datatype_enum: "string_val",
 }
-_CODES = {dtype: code for code, (dtype, _) in _TYPES.items()}
-_FLOAT_VAL_TAG = bytes([TensorProto.FLOAT_VAL_FIELD_NUMBER << 3 | 2])
+_LENGTH_DELIMITED = 2
+_FLOAT_VAL_TAG = bytes([TensorProto.FLOAT_VAL_FIELD_NUMBER << 3 | _LENGTH_DELIMITED])
 
 
-def write_input(array: np.ndarray, tensor: TensorProto) -> None:
-    """Fill ``tensor`` with raw bytes, the form that servers read fastest."""
-    _describe(array, tensor)
-    tensor.tensor_content = array.tobytes()
-
-
-def write_output(array: np.ndarray, tensor: TensorProto) -> None:
-    """Fill the typed field of ``tensor``, where TF Serving's callers look for a reply."""
-    _describe(array, tensor)
-    if array.dtype == object:
-        tensor.string_val.extend(array.flat)
-    elif array.size:
-        # Packed floats are encoded exactly as bytes are, but for the tag. Appending them one by
-        # one would take as long as the whole prediction.
-        as_bytes = TensorProto(tensor_content=array.tobytes()).SerializeToString()
-        tensor.MergeFromString(_FLOAT_VAL_TAG + as_bytes[1:])
+def reply_tensor(array: np.ndarray) -> TensorProto:
+    """Convert ``array`` with its values in the typed field, where TF Serving's callers look."""
+    tensor = tf.make_tensor_proto(array)
+    content = tensor.tensor_content
+    tensor.ClearField("tensor_content")
+    if content and array.dtype == np.float32:
+        # Packed floats are encoded exactly as bytes are, but for the first byte. Appending a
+        # map's floats one by one would take as long as the whole prediction.
+        encoded = TensorProto(tensor_content=content).SerializeToString()
+        tensor.MergeFromString(_FLOAT_VAL_TAG + encoded[1:])
+    elif content:
+        getattr(tensor, _TYPED_FIELDS[tensor.dtype]).extend(array.ravel().tolist())
+    return tensor
 
 
 def read_tensor(tensor: TensorProto) -> np.ndarray:
-    """Read either form. As in TensorFlow, a typed field that ends early repeats its last value."""
-    if tensor.dtype not in _TYPES:
-        raise InvalidInputError("A tensor is not of type float32, int32 or string.")
-    dtype, field = _TYPES[tensor.dtype]
+    """Convert a tensor from another program, or raise `InvalidInputError`."""
+    if tensor.dtype not in _TYPED_FIELDS:
+        raise InvalidInputError("A tensor is of a type that no signature has.")
     if tensor.tensor_shape.unknown_rank or len(tensor.tensor_shape.dim) > MAX_RANK:
         raise InvalidInputError(f"A tensor has no known shape, or more than {MAX_RANK} axes.")
     shape = [dimension.size for dimension in tensor.tensor_shape.dim]
-    # A few bytes can describe a huge tensor, so the message limit applies to what they describe.
-    bound = math.prod(max(side, 1) for side in shape) * dtype.itemsize
-    if min(shape, default=0) < 0 or bound > MAX_MESSAGE_BYTES:
+    # A typed field that ends early repeats its last value, so a few bytes can describe a huge
+    # tensor. The message limit therefore applies to what they describe.
+    item_bytes = np.dtype(tf.as_dtype(tensor.dtype).as_numpy_dtype).itemsize
+    most_bytes = item_bytes * math.prod(max(side, 1) for side in shape)
+    if min(shape, default=0) < 0 or most_bytes > MAX_MESSAGE_BYTES:
         raise InvalidInputError(
-            f"The shape {shape} is negative or takes more than {MAX_MESSAGE_BYTES >> 20} MiB."
+            f"The shape {shape} is negative or takes more than {MAX_MESSAGE_BYTES // 2**20} MiB."
         )
-    size, content, typed = math.prod(shape), tensor.tensor_content, getattr(tensor, field)
-    if content and dtype.kind != "O" and len(content) == size * dtype.itemsize:
-        return np.frombuffer(content, dtype).reshape(shape)
-    if content or len(typed) > size:
-        raise InvalidInputError(f"A tensor's values do not fit its shape, {shape}.")
-    values = np.array(list(typed) if dtype.kind == "O" else typed, dtype)
-    if len(values) < size:
-        values = np.pad(values, (0, size - len(values)), "edge" if len(values) else "constant")
-    return values.reshape(shape)
-
-
-def _describe(array: np.ndarray, tensor: TensorProto) -> None:
-    tensor.dtype = _CODES[array.dtype]
-    for side in array.shape:
-        tensor.tensor_shape.dim.add(size=side)
+    try:
+        return tf.make_ndarray(tensor)
+    except ValueError:
+        raise InvalidInputError(f"A tensor's values do not fit its shape, {shape}.") from None

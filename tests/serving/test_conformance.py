@@ -151,7 +151,10 @@ def test_noise_is_indeterminate_with_a_reason(server):
 def test_answers_do_not_depend_on_batch_units_or_encoding(server):
     expected = server.probabilities(server.volumes)[1:2]
     one = server.volumes[1:2]
-    for same in (one, one * 3000, one.tolist()):  # a list travels in float_val
+    typed = tf.make_tensor_proto(one)
+    typed.ClearField("tensor_content")
+    typed.float_val.extend(one.ravel().tolist())
+    for same in (one, one * 3000, typed):
         np.testing.assert_allclose(server.probabilities(same), expected, atol=1e-5)
 
 

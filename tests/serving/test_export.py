@@ -1,4 +1,4 @@
-"""The export as TensorFlow's C++ loader runs it, against Keras and NumPy."""
+"""The export as we run it and as TensorFlow's C++ loader does, against Keras and NumPy."""
 
 import keras
 import numpy as np
@@ -16,15 +16,16 @@ from serving.card import ModelCard
 from serving.export.saved_model import export_model
 from serving.export.versions import GRAPH_FILE, WARMUP_FILE
 from serving.local import LocalModel
+from tests.serving.cpp_loader import CppModel
 
 
 @pytest.fixture(scope="module")
-def session(model):
+def loaded(model):
     return LocalModel(model.version)
 
 
 @pytest.fixture(scope="module")
-def generic_session(generic_model):
+def generic_loaded(generic_model):
     return LocalModel(generic_model.version)
 
 
@@ -34,8 +35,8 @@ def strict_model(export_stand_in):
     return export_stand_in(modality="generic", intensity="none", min_confidence=0.99)
 
 
-def answer(session, volumes, *outputs):
-    return session.run("serving_default", {"volume": np.float32(volumes)}, outputs)
+def answer(loaded, volumes):
+    return loaded.run("serving_default", {"volume": np.float32(volumes)})
 
 
 def log_odds(network, volumes, chosen):
@@ -44,10 +45,10 @@ def log_odds(network, volumes, chosen):
 
 
 @pytest.mark.parametrize("signature", ["serving_default", "explain"])
-def test_the_cpp_loader_matches_keras(model, session, volumes, signature):
+def test_the_export_matches_keras(model, loaded, volumes, signature):
     expected = model.network(volumes)
     probabilities = softmax(expected["logits"], axis=1)
-    outputs = session.run(signature, {"volume": volumes})
+    outputs = loaded.run(signature, {"volume": volumes})
     np.testing.assert_allclose(outputs["probabilities"], probabilities, atol=1e-5)
     np.testing.assert_allclose(outputs["projection"], expected["projection"], atol=1e-5)
     likeliest = [model.card.classes[index].encode() for index in probabilities.argmax(axis=1)]
@@ -56,13 +57,30 @@ def test_the_cpp_loader_matches_keras(model, session, volumes, signature):
     assert set(outputs["reason"]) == {b""}
 
 
-def test_the_card_signature_gives_the_card(model, session):
-    (served,) = session.run("model_card", {"ask": np.zeros(1, np.int32)})["card"]
-    assert ModelCard.parse(served, "the signature") == model.card == session.card
+@pytest.mark.parametrize("signature", ["serving_default", "explain"])
+def test_the_cpp_loader_gives_our_answers(model, loaded, volumes, signature):
+    served = CppModel(model.version).run(signature, {"volume": volumes})
+    ours = loaded.run(signature, {"volume": volumes})
+    assert set(served) == {name for name, array in ours.items() if array.dtype == np.float32}
+    for name, array in served.items():
+        np.testing.assert_allclose(array, ours[name], atol=1e-5, strict=True)
 
 
-def test_attribution_matches_integrated_gradients_in_keras(model, session, volumes):
-    outputs = session.run("explain", {"volume": volumes * 40})
+def test_the_cpp_loader_runs_the_guards(model, volumes):
+    with pytest.raises(RuntimeError, match="NaN") as caught:
+        CppModel(model.version).run("serving_default", {"volume": volumes * np.nan})
+    with pytest.raises(InvalidInputError) as ours:
+        answer(LocalModel(model.version), volumes * np.nan)
+    assert str(InvalidInputError(str(caught.value))) == str(ours.value)
+
+
+def test_the_card_signature_gives_the_card(model, loaded):
+    (served,) = loaded.run("model_card", {"ask": np.zeros(1, np.int32)})["card"]
+    assert ModelCard.parse(served, "the signature") == model.card == loaded.card
+
+
+def test_attribution_matches_integrated_gradients_in_keras(model, loaded, volumes):
+    outputs = loaded.run("explain", {"volume": volumes * 40})
     chosen = int(outputs["probabilities"][1].argmax())
     baseline, difference = model.reference.mean, volumes[1] - model.reference.mean
     path = tf.constant([baseline + np.float32((k + 0.5) / 8) * difference for k in range(8)])
@@ -87,13 +105,14 @@ def test_attribution_lies_where_the_scan_differs_from_the_mean(strict_model):
 
 def test_the_warmup_file_replays_and_holds_no_scan(model, strict_model):
     for version in (model.version, strict_model.version):
-        session, replayed = LocalModel(version), set()
+        loaded, server, replayed = LocalModel(version), CppModel(version), set()
         for record in tf.data.TFRecordDataset(str(version / WARMUP_FILE)):
             request = PredictionLog.FromString(record.numpy()).predict_log.request
             inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
             assert all(np.ptp(array) == 0 for array in inputs.values())
-            outputs = session.run(request.model_spec.signature_name, inputs)
+            outputs = loaded.run(request.model_spec.signature_name, inputs)
             assert {len(array) for array in outputs.values()} == {1}
+            server.run(request.model_spec.signature_name, inputs)
             replayed.add(request.model_spec.signature_name)
         assert replayed == {"serving_default", "explain", "model_card"}
 
@@ -122,12 +141,12 @@ def test_the_export_names_no_folder(model):
 
 @given(exponent=st.floats(-44, 37))
 @example(exponent=-40)
-def test_other_units_give_the_same_answer_or_none(model, session, generic_session, exponent):
+def test_other_units_give_the_same_answer_or_none(model, loaded, generic_loaded, exponent):
     volumes = model.reference.mean[None]
-    for loaded in (session, generic_session):
-        expected = answer(loaded, volumes)["probabilities"]
+    for each in (loaded, generic_loaded):
+        expected = answer(each, volumes)["probabilities"]
         try:
-            scaled = answer(loaded, np.float64(volumes) * 10**exponent)["probabilities"]
+            scaled = answer(each, np.float64(volumes) * 10**exponent)["probabilities"]
         except InvalidInputError:
             assert abs(exponent) > 20
         else:
@@ -145,30 +164,33 @@ def test_signed_and_empty_generic_data_are_scaled_as_in_training(generic_model, 
 
 
 def test_unscaled_data_in_other_units_is_refused(strict_model, volumes):
-    session = LocalModel(strict_model.version)
-    assert len(answer(session, [volumes[0], 0 * volumes[0]])["status"]) == 2
+    loaded = LocalModel(strict_model.version)
+    assert len(answer(loaded, [volumes[0], 0 * volumes[0]])["status"]) == 2
     for factor in (1000, 0.001, 1e-42):
         with pytest.raises(InvalidInputError, match="not in the units"):
-            answer(session, volumes * factor)
+            answer(loaded, volumes * factor)
     with pytest.raises(InvalidInputError, match="NaN"):
-        answer(session, np.where(volumes > 1, np.nan, volumes))
+        answer(loaded, np.where(volumes > 1, np.nan, volumes))
 
 
-def test_no_output_filter_skips_the_guards(session, volumes):
+def test_no_output_filter_skips_the_guards(model, loaded, volumes):
+    """TF Serving computes only what the outputs that are asked for depend on."""
     corner = np.zeros_like(volumes)
     corner[:, 0, 0, 0] = 5
     faults = {"NaN": volumes * np.nan, "empty": -volumes, "expects a brain": corner}
-    for output in session.signatures["serving_default"].outputs:
+    server = CppModel(model.version)
+    for output in answer(loaded, volumes):
         for message, bad in faults.items():
-            with pytest.raises(InvalidInputError, match=message):
-                answer(session, [volumes[0], bad[1]], output)
+            inputs = {"volume": np.stack([volumes[0], bad[1]])}
+            with pytest.raises(RuntimeError, match=message):
+                server.run("serving_default", inputs, [output])
 
 
-def test_unlike_scans_are_indeterminate_one_by_one(model, session, volumes):
+def test_unlike_scans_are_indeterminate_one_by_one(model, loaded, volumes):
     volumes[1] = volumes[1, :, ::-1]
     volumes[3, 4:6, 9:11, 5:7] = 0
     volumes = np.float32([scale_intensity(volume, "global_mean") for volume in volumes])
-    outputs = answer(session, volumes)
+    outputs = answer(loaded, volumes)
     assert [status == b"ok" for status in outputs["status"]] == [True, False, True, False, True]
     assert b"overall" in outputs["reason"][1]
     expected = [(model.reference.distances(v) / model.reference.limits).max() for v in volumes]

@@ -138,21 +138,46 @@ def test_a_proxy_setting_does_not_divert_scans(model, unused_port, monkeypatch):
         assert load_predictor(server.url).card == model.card
 
 
-@pytest.mark.parametrize(("busy_replies", "answered"), [(2, True), (99, False)])
-def test_unavailable_is_retried_a_bounded_number_of_times(model, busy_replies, answered):
-    calls = []
+PASSING_FAULTS = {
+    grpc.StatusCode.UNAVAILABLE: "down, busy or out of reach",
+    grpc.StatusCode.RESOURCE_EXHAUSTED: "too busy",
+    grpc.StatusCode.FAILED_PRECONDITION: "another caller",
+}
 
-    def busy(context):
-        calls.append(1)
-        if len(calls) <= busy_replies:
-            context.abort(grpc.StatusCode.UNAVAILABLE, "busy")
 
-    with custom_server(model.run, busy) as port:
-        try:
-            card = load_predictor(f"grpc://127.0.0.1:{port}/dpnn").card
-        except RefusalError:
-            card = None
-    assert (len(calls), card == model.card) == (3, answered)
+@pytest.mark.parametrize("code", PASSING_FAULTS)
+def test_a_passing_fault_is_retried_a_bounded_number_of_times(model, volumes, code):
+    faults = []
+
+    def fail_while_faults_remain(context):
+        if faults:
+            context.abort(faults.pop(), "not now")
+
+    with custom_server(model.run, fail_while_faults_remain) as port:
+        predictor = load_predictor(f"grpc://127.0.0.1:{port}/dpnn")
+        faults += [code] * 2
+        assert next(predictor.predict_volumes(volumes[:1])).status == "ok"
+        faults += [code] * 4
+        with pytest.raises(RefusalError, match=PASSING_FAULTS[code]):
+            next(predictor.predict_volumes(volumes[:1]))
+    assert len(faults) == 1
+
+
+def test_a_message_that_is_too_large_is_not_taken_for_a_busy_server(model, volumes, monkeypatch):
+    monkeypatch.setattr("serving.grpc.server.MAX_MESSAGE_BYTES", 1000)
+    with EmbeddedServer(model.run, port=0) as server, pytest.raises(RefusalError, match="size"):
+        list(load_predictor(server.url).predict_volumes(volumes))
+
+
+def test_a_model_without_a_card_is_not_ours(model):
+    def no_such_signature(context):
+        context.abort(grpc.StatusCode.FAILED_PRECONDITION, "Serving signature key not found.")
+
+    with (
+        custom_server(model.run, no_such_signature) as port,
+        pytest.raises(RefusalError, match="not a dpnn-tf model"),
+    ):
+        load_predictor(f"grpc://127.0.0.1:{port}/dpnn")
 
 
 def test_a_server_that_hangs_meets_the_deadline(model):

@@ -14,8 +14,8 @@ import tensorflow as tf
 import yaml
 from google.protobuf import text_format
 from hypothesis import given
+from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusRequest
 from tensorflow_serving.apis.model_service_pb2_grpc import ModelServiceStub
 from tensorflow_serving.apis.predict_pb2 import PredictRequest
@@ -27,12 +27,12 @@ from data_tools.base.findings import RefusalError
 from data_tools.base.progress import Progress
 from serving.backend import InvalidInputError
 from serving.connection import MAX_MESSAGE_BYTES, Address
-from serving.export.publish import SERVING_IMAGE, publish
+from serving.export.publish import SERVING_IMAGE, publish, serving_commands
 from serving.export.versions import GRAPH_FILE
 from serving.grpc import services
 from serving.grpc.server import EmbeddedServer
 from serving.grpc.watcher import KEPT_VERSIONS, VersionWatcher
-from serving.grpc.wire import read_tensor, write_output
+from serving.grpc.wire import read_tensor, reply_tensor
 from serving.local import LocalModel
 
 
@@ -136,7 +136,7 @@ def test_it_listens_on_loopback_and_a_port_in_use_is_refused(model):
     with EmbeddedServer(model.run, port=0) as server:
         host, port = server.target.split(":")
         assert host == "127.0.0.1"
-        with pytest.raises(RefusalError, match="already in use"):
+        with pytest.raises(RefusalError, match="Cannot listen"):
             EmbeddedServer(model.run, port=int(port))
     with pytest.raises(RefusalError, match="Cannot listen"):
         EmbeddedServer(model.run, port=70000)
@@ -195,10 +195,15 @@ def test_sigterm_drains(model, volumes, held):
     assert signal.getsignal(signal.SIGTERM) == handler
 
 
-@given(hnp.arrays(np.float32, hnp.array_shapes(min_dims=0, min_side=0, max_side=40)))
+@given(
+    hnp.arrays(
+        st.sampled_from([np.float32, np.float64, np.int32, np.int64, np.bool_]),
+        hnp.array_shapes(min_dims=0, min_side=0, max_side=40),
+    )
+)
 def test_tensors_cross_the_wire_as_tensorflow_writes_and_reads_them(array):
-    ours = TensorProto()
-    write_output(array, ours)
+    ours = reply_tensor(array)
+    assert not ours.tensor_content
     np.testing.assert_array_equal(tf.make_ndarray(ours), array)
     for tensor in (ours, tf.make_tensor_proto(array)):
         np.testing.assert_array_equal(read_tensor(tensor), array, strict=True)
@@ -212,12 +217,27 @@ def test_a_short_typed_field_repeats_and_a_long_one_is_refused():
         read_tensor(tensor)
 
 
+def test_every_deployment_is_of_our_tensorflow_and_skips_a_broken_version(tmp_path):
+    folder, tag = Path(serving.__file__).parent, SERVING_IMAGE.partition(":")[2]
+    assert tag.split(".")[:2] == tf.__version__.split(".")[:2]
+    assert f"TAG: {tag}-gpu\n" in (folder / "compose.yaml").read_text(encoding="utf-8")
+    dockerfile = (folder / "Dockerfile").read_text(encoding="utf-8")
+    for deployment in (dockerfile, serving_commands(tmp_path)["TF Serving"]):
+        assert "--max_num_load_retries=0" in deployment
+
+
 def test_the_deployment_files_agree_and_publish_on_loopback():
     folder = Path(serving.__file__).parent
-    config = text_format.Parse((folder / "models.config").read_text(), ModelServerConfig())
+    config = text_format.Parse(
+        (folder / "models.config").read_text(encoding="utf-8"), ModelServerConfig()
+    )
     (served,) = config.model_config_list.config
     assert served.model_version_policy.latest.num_versions == KEPT_VERSIONS
-    assert f"ARG TAG={SERVING_IMAGE.partition(':')[2]}\n" in (folder / "Dockerfile").read_text()
-    for service in yaml.safe_load((folder / "compose.yaml").read_text())["services"].values():
+    assert f"ARG TAG={SERVING_IMAGE.partition(':')[2]}\n" in (folder / "Dockerfile").read_text(
+        encoding="utf-8"
+    )
+    for service in yaml.safe_load((folder / "compose.yaml").read_text(encoding="utf-8"))[
+        "services"
+    ].values():
         assert [port.split(":")[0] for port in service["ports"]] == ["127.0.0.1"] * 2
         assert [volume["target"] for volume in service["volumes"]] == [served.base_path]

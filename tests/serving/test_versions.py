@@ -5,7 +5,6 @@ import json
 import os
 import shlex
 import shutil
-import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +19,7 @@ from serving.export.versions import CARD_FILE, GRAPH_FILE, list_versions, newest
 from serving.predictor import load_predictor
 
 KILLED_PUBLISH = """
-import os, signal, sys
+import os, sys
 from pathlib import Path
 from serving.export.publish import publish
 
@@ -31,7 +30,7 @@ def kill_at_a_write(event, arguments):
     if event in ("open", "os.mkdir", "os.rename") and str(base) in str(arguments[0]):
         countdown -= 1
         if not countdown:
-            os.kill(os.getpid(), signal.SIGKILL)
+            os._exit(9)  # Like a kill, this tidies nothing up.
 
 sys.addaudithook(kill_at_a_write)
 publish(Path(sys.argv[1]), base)
@@ -59,7 +58,7 @@ def test_exporters_at_once_each_get_a_whole_version(model, base):
 @pytest.mark.parametrize("step", [4, 12, 30])
 def test_a_killed_export_leaves_no_version_and_the_next_tidies_up(model, base, step):
     ended = subprocess.run([sys.executable, "-c", KILLED_PUBLISH, model.run, base, str(step)])
-    assert ended.returncode == -signal.SIGKILL
+    assert ended.returncode == 9
     assert list(list_versions(base)) == [1]
     verify(publish(model.run, base))
     assert visible(base) == ["1", "2"]
@@ -114,7 +113,8 @@ def test_a_missing_model_is_named(tmp_path):
 
 
 def test_a_run_base_or_version_opens_anywhere(model, volumes, tmp_path):
-    run = shutil.copytree(model.run, tmp_path / "Müller's [new] run*")
+    patterns = "[new]" if sys.platform == "win32" else "[new]*?"
+    run = shutil.copytree(model.run, tmp_path / f"Müller's 脳 {patterns} run")
     renamed = shutil.copytree(model.version, tmp_path / "final model")
     answers = [
         next(load_predictor(str(folder)).predict_volumes(volumes[:1])).probabilities
@@ -123,9 +123,12 @@ def test_a_run_base_or_version_opens_anywhere(model, volumes, tmp_path):
     assert all(answer == answers[0] for answer in answers)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="the commands are read as a POSIX shell would")
 def test_commands_keep_a_path_as_one_word(tmp_path):
     base = tmp_path / "it's $(here), a:b"
     embedded, stock = map(shlex.split, serving_commands(base).values())
     assert embedded == ["dpnn", "serve", str(base)]
     assert f'type=bind,"source={base}",target=/models/dpnn,readonly' in stock
     assert stock[stock.index("-p") + 1].startswith("127.0.0.1:")
+    assert "--init" in stock
+    assert stock[stock.index("--entrypoint") + 1] == "tensorflow_model_server"
