@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
+from zipfile import BadZipFile
 
 import numpy as np
 
+from data_tools.base.findings import refusal
 from data_tools.base.output import atomic
 from data_tools.norms.surface import surface_peaks
 from data_tools.norms.uptake import (
@@ -56,8 +58,15 @@ class Measurement:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        with path.open("rb") as file, np.load(file) as arrays:
-            return cls(arrays["regions"], arrays["points"])
+        try:
+            with path.open("rb") as file, np.load(file) as arrays:
+                return cls(arrays["regions"], arrays["points"])
+        except (OSError, EOFError, ValueError, KeyError, BadZipFile) as error:
+            raise refusal(
+                path,
+                "This prepared control is missing or damaged.",
+                "Give the controls' sheet or folder of scans as --controls, to prepare it again.",
+            ) from error
 
     def write(self, path: Path) -> None:
         with atomic(path) as partial, partial.open("wb") as file:

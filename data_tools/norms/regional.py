@@ -73,7 +73,7 @@ def regional_table(
 ) -> pd.DataFrame:
     """Tabulate a scan's `regional_uptake`; with norms, the lowest z first.
 
-    The columns are ``region, side, uptake, z, asymmetry, asymmetry_z, change, group``.
+    The columns are ``region, side, uptake, z, asymmetry, asymmetry_z, change, lobe``.
     ``asymmetry`` is left less right, in % of their mean, and ``change`` is in % of the healthy
     uptake. What is not defined is NaN.
     """
@@ -90,7 +90,7 @@ def regional_table(
             "asymmetry": _by_region(200 * np.tanh(measures[count:] / 2)),
             "asymmetry_z": _by_region(z[count:]),
             "change": 100 * np.expm1(measures - expected)[:count],
-            "group": [region.group for region in regions()],
+            "lobe": [region.group if region.group != region.name else "" for region in regions()],
         }
     )
     return table.sort_values("z", kind="stable", ignore_index=True)

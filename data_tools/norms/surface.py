@@ -15,6 +15,8 @@ from data_tools.scan.space.template import brain_mask
 
 _DEPTHS_MM = np.arange(0.0, 15.0, 2.0)
 _SHAPE_SIGMA_MM = 6.0
+_MIDLINE_MM = 3.0
+"""Nearer to the midline, blur from the other hemisphere would hide a loss in this one."""
 
 # The hemisphere that is kept (0 for both), the axis and direction of the gaze, and the side
 # that then lies at the left and at the right edge of the picture.
@@ -56,7 +58,7 @@ def _view(name: str, grid: Grid) -> SurfaceView:
     hemisphere, axis, gaze, sides = _VIEWS[name]
     solid = brain_mask(grid)
     if hemisphere:
-        solid = solid & (hemisphere * grid.axes_mm()[0] > 0)
+        solid = solid & (hemisphere * grid.axes_mm()[0] > _MIDLINE_MM)
 
     # The first voxel that each line of sight meets, laid out as the viewer sees them.
     depth = solid.argmax(axis)

@@ -6,7 +6,14 @@ from collections.abc import Sequence
 import typer
 
 from data_tools.base.findings import RefusalError
-from dpnn_tf.cli import demo, model_commands, prepare_command, simulate_command, study_commands
+from dpnn_tf.cli import (
+    demo,
+    model_commands,
+    prepare_command,
+    quantify_command,
+    simulate_command,
+    study_commands,
+)
 from dpnn_tf.cli.screen import show_findings, tell
 
 app = typer.Typer(
@@ -26,6 +33,7 @@ for command in (
     study_commands.evaluate,
     study_commands.report,
     model_commands.predict,
+    quantify_command.quantify,
     model_commands.export,
     model_commands.serve,
 ):

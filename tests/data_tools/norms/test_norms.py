@@ -120,7 +120,7 @@ def test_each_surface_view_shows_its_own_hemisphere_facing_as_it_says():
         assert np.corrcoef(-rows, seen_y if "above" in view.name else seen_z)[0, 1] > 0.999
         if "above" not in view.name:
             assert ((x.take(view.voxels) < 0) == ("left" in view.name)).all()
-            assert (np.median(np.abs(seen_x)) < 4) == ("medial" in view.name)
+            assert (np.median(np.abs(seen_x)) < 6) == ("medial" in view.name)
 
 
 def test_the_surface_shows_the_cortex_and_not_the_depths():
