@@ -33,11 +33,9 @@ def load(path):
     volume = nib.as_closest_canonical(nib.load(path)).get_fdata(dtype=np.float32)
     return volume / volume[volume > volume.mean() / 8].mean()
 
-layers = {}
 if recipe != "paper":
-    from dpnn_tf.models import filters, focus, standardising
-    layers = {**vars(filters), **vars(standardising), **vars(focus)}
-model = keras.saving.load_model(model_file, custom_objects=layers, compile=False)
+    import dpnn_tf.models  # registers our layers
+model = keras.saving.load_model(model_file, compile=False)
 outputs = model.predict(np.stack([load(path) for path in paths]), verbose=0)
 np.savetxt(out, outputs["probabilities"], delimiter=",")
 """
