@@ -16,12 +16,20 @@ from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError, SpatialImage
 from nibabel.volumeutils import apply_read_scaling
 
-from data_tools.base.findings import refusal
-from data_tools.scan.reading.dicom import converted
-from data_tools.scan.reading.files import image_files, is_dicom, is_image
-from data_tools.scan.reading.header import Layout, layout_of
+from data_tools.base.findings import RefusalError, refusal
+from data_tools.scan.reading.dicom.stack import Stack
+from data_tools.scan.reading.files import (
+    image_files,
+    is_dicom_file,
+    is_image,
+    series_of,
+    side_files,
+)
+from data_tools.scan.reading.header import layout_of
 from data_tools.scan.reading.identity import Identity
+from data_tools.scan.reading.layout import Layout
 from data_tools.scan.reading.options import ReadingOptions
+from data_tools.scan.reading.unopened import is_archive
 from data_tools.scan.volume import Volume
 
 Scan = Path | SpatialImage
@@ -31,7 +39,10 @@ nibabel.imageglobals.logger.setLevel(logging.CRITICAL)
 
 
 def name_of(scan: Scan) -> str:
-    return scan.get_filename() or "the image" if isinstance(scan, SpatialImage) else str(scan)
+    """Return what messages call a scan."""
+    if isinstance(scan, SpatialImage):
+        return scan.get_filename() or "the image"
+    return str(scan)
 
 
 @contextmanager
@@ -63,21 +74,78 @@ def unreadable_refused(where: str) -> Iterator[None]:
         ) from error
 
 
-@contextmanager
-def _opened(scan: Scan) -> Iterator[SpatialImage]:
+def read_layout(scan: Scan, reading: ReadingOptions) -> Layout:
+    """Read a scan's shape, position and frame weights from its headers. Raises `RefusalError`."""
     with unreadable_refused(name_of(scan)):
-        if isinstance(scan, SpatialImage):
-            yield scan
-        elif not (path := Path(scan)).exists():
-            raise refusal(path, "There is no such file or folder.", "Correct the path.")
-        elif path.is_dir() or (not is_image(path) and is_dicom(path)):
-            with converted(path) as nifti:
-                yield _load(nifti)
-        else:
-            yield _load(path)
+        if path := _dicom_path(scan):
+            return Stack.of(path, series_of(path), reading.frames).layout
+        return layout_of(_load(scan), reading, name_of(scan))
 
 
-def _load(path: Path) -> SpatialImage:
+def read_scan(scan: Scan, reading: ReadingOptions, *, fdg: bool) -> tuple[Volume, Identity | None]:
+    """Read a scan's voxels, and whose they are.
+
+    Parameters
+    ----------
+    scan
+        A NIfTI, Analyze or DICOM file, a folder of DICOM files, or a nibabel image.
+    reading
+        The orientation and frames, for files that leave them open.
+    fdg
+        Whether to refuse a scan whose header, sidecar or BIDS name says that it is not
+        attenuation-corrected FDG-PET.
+
+    Returns
+    -------
+    volume : Volume
+    identity : Identity or None
+        None unless the scan is DICOM.
+
+    Raises
+    ------
+    RefusalError
+        Its finding is a `MissingStatement` if a reading option is all that is lacking.
+    """
+    where = name_of(scan)
+    with unreadable_refused(where):
+        if path := _dicom_path(scan):
+            series = series_of(path)
+            if fdg and (finding := series.acquisition.unlike_fdg(where, "its DICOM header")):
+                raise RefusalError(finding)
+            stack = Stack.of(path, series, reading.frames)
+            return _volume(stack.voxels(), stack.layout, where), series.identity
+        image = _load(scan)
+        if fdg and image.get_filename() and (finding := side_files(Path(where)).unlike_fdg()):
+            raise RefusalError(finding)
+        layout = layout_of(image, reading, where)
+        return _volume(_mean_of_frames(image, layout), layout, where), None
+
+
+def read_volume(scan: Scan, reading: ReadingOptions) -> Volume:
+    """Read the voxels of a scan of any modality. Raises `RefusalError`."""
+    volume, _ = read_scan(scan, reading, fdg=False)
+    return volume
+
+
+def _dicom_path(scan: Scan) -> Path | None:
+    if isinstance(scan, SpatialImage):
+        return None
+    path = Path(scan)
+    if not path.exists():
+        raise refusal(path, "There is no such file or folder.", "Correct the path.")
+    if path.name.upper() == "DICOMDIR":
+        raise refusal(path, "It is only a disc's index.", "Give the folder that holds it.")
+    return path if path.is_dir() or is_dicom_file(path) else None
+
+
+def _load(scan: Scan) -> SpatialImage:
+    if isinstance(scan, SpatialImage):
+        return scan
+    path = Path(scan)
+    if is_archive(path):
+        raise refusal(
+            path, "It is an archive, which may hold scans.", "Unpack it, or move it away."
+        )
     if not is_image(path):
         raise refusal(
             path,
@@ -90,43 +158,37 @@ def _load(path: Path) -> SpatialImage:
         if not file.stat().st_size:
             raise refusal(path, f"{file.name} is empty (0 bytes).", "Copy or export it again.")
         file.open("rb").close()  # nibabel reports a lack of permission as an unknown format
+    if len(image_files(path)) > 1:
+        side_files(path).spm_matrix()  # nibabel fails on a damaged .mat without naming it
     image = nibabel.load(path)
     if not isinstance(image, SpatialImage):
         raise ImageFileError("it holds surface data")
     return image
 
 
-def read_layout(scan: Scan, reading: ReadingOptions) -> Layout:
-    with _opened(scan) as image:
-        return layout_of(image, reading, name_of(scan))
+def _volume(stored: np.ndarray, layout: Layout, where: str) -> Volume:
+    if not np.isfinite(stored.flat[0]) and not np.isfinite(stored).any():
+        raise refusal(
+            where,
+            "It is empty: every voxel is NaN or infinite.",
+            "Check the step that made this file.",
+        )
+    return Volume.from_stored(stored, layout.voxel_to_world)
 
 
-def read_scan(scan: Scan, reading: ReadingOptions, *, fdg: bool) -> tuple[Volume, Identity | None]:
-    """The scan's voxels, and whose they are if its header says. Raises `RefusalError`."""
-    return read_volume(scan, reading), None
-
-
-def read_volume(scan: Scan, reading: ReadingOptions) -> Volume:
-    with _opened(scan) as image:
-        layout = layout_of(image, reading, name_of(scan))
-        frames = _frames(image, layout)
-        if len(layout.frame_weights) == 1:
-            (stored,) = frames
-        else:
-            stored = np.zeros(layout.shape, np.float32, order="F")
-            for frame, weight in zip(frames, layout.frame_weights.values(), strict=True):
-                stored += np.float32(weight) * frame
-        if not np.isfinite(stored.flat[0]) and not np.isfinite(stored).any():
-            raise refusal(
-                name_of(scan),
-                "It is empty: every voxel is NaN or infinite.",
-                "Check the step that made this file.",
-            )
-        return Volume.from_stored(stored, layout.voxel_to_world)
+def _mean_of_frames(image: SpatialImage, layout: Layout) -> np.ndarray:
+    frames = _frames(image, layout)
+    if len(layout.frame_weights) == 1:
+        (only,) = frames
+        return only
+    mean = np.zeros(layout.shape, np.float32, order="F")
+    for frame, weight in zip(frames, layout.frame_weights.values(), strict=True):
+        mean += np.float32(weight) * frame
+    return mean
 
 
 def _frames(image: SpatialImage, layout: Layout) -> Iterator[np.ndarray]:
-    """The chosen frames with their scale factors applied, one in memory at a time.
+    """Yield the chosen frames with their scale factors applied, one in memory at a time.
 
     isal inflates about twice as fast as the zlib that nibabel would use.
     """

@@ -1,9 +1,12 @@
 """What a user may state about files whose headers leave it open."""
 
 import re
+from dataclasses import dataclass
+from typing import Literal
 
 from pydantic import ConfigDict, field_validator
 
+from data_tools.base.findings import Finding
 from data_tools.base.schema import Section
 
 
@@ -32,3 +35,13 @@ class ReadingOptions(Section):
             if not match or not 1 <= int(match[1]) <= int(match[2] or match[1]):
                 raise ValueError("expected a frame or a range such as 3-6, counting from 1")
         return frames
+
+
+@dataclass(frozen=True, kw_only=True)
+class MissingStatement(Finding):
+    """The refusal of a sound file that can be read once the user states a reading option."""
+
+    option: Literal["orientation", "frames"]
+    """The field of `ReadingOptions` to ask for."""
+    frame_count: int = 1
+    """How many frames there are to choose from."""

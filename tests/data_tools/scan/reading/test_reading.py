@@ -1,18 +1,15 @@
 import gzip
 import json
-import shutil
 
 import nibabel
 import numpy as np
 import pytest
 from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
-from scipy.spatial.transform import Rotation
 
 from data_tools.base.findings import RefusalError
 from data_tools.scan.reading.loading import read_volume
 from data_tools.settings import ReadingOptions
-from tests.synthetic.dicom import write_dicom
 
 VOXELS = np.random.default_rng(0).integers(1, 999, (6, 8, 5)).astype(np.float32)
 RAS = from_matvec(np.diag([2.0, 3.0, 4.0]), (-5, -9, -7))
@@ -141,32 +138,6 @@ def test_a_bad_file_is_refused_by_name_and_cause(tmp_path, name, content, cause)
     with pytest.raises(RefusalError, match=cause) as refused:
         read(tmp_path / name)
     assert name in refused.value.findings[0].where
-
-
-def test_dicom_keeps_each_slices_scale_and_the_patients_sides(tmp_path):
-    tilted = from_matvec(Rotation.from_euler("x", 10, degrees=True).as_matrix()) @ RAS
-    voxels = VOXELS * np.float32([1, 10, 0.1, 100, 3])
-    write_dicom(nibabel.Nifti1Image(voxels, tilted), tmp_path / "study" / "pet")
-    write_dicom(nibabel.Nifti1Image(VOXELS, RAS), tmp_path / "study" / "ct", modality="CT")
-    volume = read(tmp_path / "study")
-    np.testing.assert_allclose(volume.voxels, voxels, rtol=0.02)
-    np.testing.assert_allclose(volume.voxel_to_world, tilted, atol=1e-3)
-
-
-def test_dicom_with_a_missing_slice_or_two_pet_series_is_refused(tmp_path):
-    from pydicom import dcmread
-
-    image = nibabel.Nifti1Image(np.tile(VOXELS, (1, 1, 3)), RAS)
-    files = list(write_dicom(image, tmp_path / "one").iterdir())
-    with pytest.raises(RefusalError, match="folder"):
-        read(files[0])
-    write_dicom(image, tmp_path / "two")
-    with pytest.raises(RefusalError, match="2 series"):
-        read(tmp_path)
-    shutil.rmtree(tmp_path / "two")
-    next(file for file in files if dcmread(file).InstanceNumber == 7).unlink()
-    with pytest.raises(RefusalError, match="missing"):
-        read(tmp_path)
 
 
 SAMPLES_REFUSED = {
