@@ -34,6 +34,7 @@ _PER_YEAR = {
     "w|wks?|weeks?": 365.25 / 7,
     "d|days?": 365.25,
 }
+_BEFORE_UNIT = re.compile(r"\s*(?=(?!e[+-]?\d)[^\W\d]|$)")
 _SEXES = {
     **dict.fromkeys(("m", "male", "man", "männlich", "mann", "masculin", "homme", "男"), "M"),
     **dict.fromkeys(("f", "female", "woman", "w", "weiblich", "frau", "féminin", "femme"), "F"),
@@ -64,7 +65,8 @@ def read_covariates(
     findings = []
     for name, column in columns.items():
         filled = {at: cell for at, cell in enumerate(column.cells) if not is_placeholder(cell)}
-        read = _read(name, column.heading, list(filled.values()), settings, decimal_comma)
+        heading = f"{column.heading} {column.unit}"
+        read = _read(name, heading, list(filled.values()), settings, decimal_comma)
         values = dict(zip(filled, read, strict=True))
         values.update({at: _FLAWS[flaw] for at, flaw in column.flaws.items() if flaw in _FLAWS})
         doubted = defaultdict(list)
@@ -119,7 +121,7 @@ def _years(name: str, heading: str, cells: list[str]) -> list[_Value]:
     headed = next(filter(None, map(_per_year, words + spelt_out)), None)
     readings, without_unit = [], []
     for cell in cells:
-        number, unit = re.split(r"\s*(?=[^\W\d]|$)", normalised(cell[:40]), maxsplit=1)
+        number, unit = _BEFORE_UNIT.split(normalised(cell[:40]), maxsplit=1)
         per_year = _per_year(unit) if unit else headed or 1.0
         numbers = number_readings(number)
         if not unit and not headed and numbers:

@@ -21,6 +21,10 @@ _UNDIAGNOSED = re.compile(
     "unbekannt|unklar|offen|keine angabe|inconnue?|desconocido|onbekend|未知|不明|不详|待定"
     ")( diagnosis| dx| yet)?"
 )
+_OPEN_DIAGNOSIS = re.compile(
+    r"(clinically |parkinsonism )?"
+    r"(unknown|uncertain|unclear|undetermined|undiagnosed|unclassified|pending)\b"
+)
 _MISSING_CODE = re.compile(r"-9+|99+|-(6{2,}|7{2,}|8{2,})")
 _NEGATIVE = re.compile(r"-\d+")
 
@@ -51,7 +55,9 @@ def is_control(diagnosis: str, settings: DataSettings) -> bool:
 
 def is_undiagnosed(label: str) -> bool:
     """Tell whether a label says that there is no diagnosis, as ``unknown`` and ``-99`` do."""
-    return is_placeholder(label) or bool(_MISSING_CODE.fullmatch(normalised(label)))
+    if is_placeholder(label) or _MISSING_CODE.fullmatch(normalised(label)):
+        return True
+    return bool(_OPEN_DIAGNOSIS.match(" ".join(words_of(label))))
 
 
 def is_placeholder(text: str) -> bool:
@@ -80,6 +86,8 @@ def roles_of(labels: Iterable[str], settings: DataSettings) -> dict[str, Role]:
     for label in distinct:
         name = normalised(label)
         is_missing = is_undiagnosed(label) or (_NEGATIVE.fullmatch(name) and not is_coded)
+        if name == "none":  # in generic data it may be a grade, beside mild and severe
+            is_missing = settings.modality == "fdg"
         if label and name in classes:
             roles[label] = "class"
         elif label and name in others:

@@ -17,10 +17,10 @@ _BIDS_SUBJECT = re.compile(r"(?:^|[/_])(sub-[a-z0-9]+)", re.IGNORECASE)
 
 
 def name_subjects(rows: list[Row], names: list[str]) -> None:
-    """Give each row the BIDS ``sub-`` label in its path, or else the person in its name."""
+    """Give each row the BIDS ``sub-`` label in its name, or else the person that it names."""
     named_by_label = defaultdict(list)
     for row, name in zip(rows, names, strict=True):
-        if bids := _BIDS_SUBJECT.search(row.path.replace("\\", "/")):
+        if bids := _BIDS_SUBJECT.search(name):
             row.subject = bids[1]
         else:
             named_by_label[normalised(row.diagnosis)].append((row, name))
@@ -83,7 +83,9 @@ def _label_by_folder(folder: Path, rows: list[Row]) -> list[Finding]:
     names = []
     for row in rows:
         row.diagnosis, *inside = _names_in(Path(row.path))
-        names.append(next((name for name in inside if not is_visit(name)), inside[-1]))
+        telling = [name for name in inside if _BIDS_SUBJECT.search(name)]
+        telling += [name for name in inside if not is_visit(name)]
+        names.append(telling[0] if telling else inside[-1])
     name_subjects(rows, names)
     return _tell_numbered_classes_apart(folder, rows)
 

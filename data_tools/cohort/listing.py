@@ -62,6 +62,8 @@ class Column:
     """One column of a sheet, with a cell for each row that is not withdrawn."""
 
     heading: str
+    unit: str
+    """From a row of units below the header, if there is one."""
     cells: list[str]
     flaws: dict[int, Flaw]
 

@@ -16,6 +16,7 @@ from data_tools.settings import DataSettings
 
 MAX_ROWS = 200_000
 
+_TOTALS = ("total", "totals", "sum", "mean", "median", "average", "sd", "count")
 _OR_LEAVE_OUT = "To go on without such rows, add `--set data.drop_refused=true`."
 
 
@@ -24,6 +25,7 @@ def read_sheet(sheet: Path, settings: DataSettings, labels: Labels) -> Listing:
     with tables_in(sheet) as tables:
         table_name, header = find_table(sheet, tables, settings, labels)
         lines = _lines_below(sheet, header, tables[table_name])
+    units = lines.pop(0) if lines and _holds_units(lines[0], header) else Line(0, [])
     unwanted = {"required": (), "optional": ("fold",), "ignored": ("fold", "diagnosis")}[labels]
     wanted = {name: at for name, at in header.candidates.items() if name not in unwanted}
     where = f"{sheet}, row {header.line.number}"
@@ -33,7 +35,7 @@ def read_sheet(sheet: Path, settings: DataSettings, labels: Labels) -> Listing:
 
     standing = [(row, line) for row, line in zip(rows, lines, strict=True) if not row.withdrawn]
     columns = {
-        at: _column_at(at, header, [line for _, line in standing])
+        at: _column_at(at, header, units, [line for _, line in standing])
         for at, heading in enumerate(header.line.cells)
         if heading
     }
@@ -59,13 +61,14 @@ def read_sheet(sheet: Path, settings: DataSettings, labels: Labels) -> Listing:
 
 
 def _lines_below(sheet: Path, header: Header, table: Table) -> list[Line]:
-    """Collect the rows, without empty ones and repeats of the header."""
+    """Collect the rows, without empty ones, totals and repeats of the header."""
     first = header.candidates.get("subject") or header.candidates["path"]
     telling = [*first, *header.candidates.get("diagnosis", ())]
     lines: list[Line] = []
     for line in table:
         is_empty = not any(line.cells) and first[0] not in line.flaws
-        if is_empty or all(line.cell(at) == header.line.cell(at) for at in telling):
+        is_repeat = all(line.cell(at) == header.line.cell(at) for at in telling)
+        if is_empty or is_repeat or _is_total(line, header):
             continue
         if len(lines) == MAX_ROWS:
             raise refusal(
@@ -73,6 +76,23 @@ def _lines_below(sheet: Path, header: Header, table: Table) -> list[Line]:
             )
         lines.append(line)
     return lines
+
+
+def _own_cells(line: Line, header: Header) -> list[str]:
+    """Return what a row holds under the subject, the path and the diagnosis."""
+    fitting = (header.candidates.get(name, ()) for name in ("subject", "path", "diagnosis"))
+    return [line.cell(at) for positions in fitting for at in positions if line.cell(at)]
+
+
+def _is_total(line: Line, header: Header) -> bool:
+    cells = _own_cells(line, header)
+    return len(cells) == 1 and normalised(cells[0]).rstrip(":") in _TOTALS
+
+
+def _holds_units(line: Line, header: Header) -> bool:
+    """Tell whether a row names no scan and holds no number, as a row of units does."""
+    has_number = any(cell[:1].isdecimal() for cell in line.cells)
+    return not _own_cells(line, header) and not line.flaws and not has_number
 
 
 def _choose_positions(
@@ -98,9 +118,10 @@ def _same(line: Line, first: int, second: int) -> bool:
     return normalised(line.cell(first)) == normalised(line.cell(second))
 
 
-def _column_at(position: int, header: Header, lines: list[Line]) -> Column:
+def _column_at(position: int, header: Header, units: Line, lines: list[Line]) -> Column:
     return Column(
         " ".join(header.line.cell(position).split()),
+        units.cell(position),
         [line.cell(position) for line in lines],
         {at: line.flaws[position] for at, line in enumerate(lines) if position in line.flaws},
     )

@@ -94,6 +94,9 @@ def _interpret_labels(rows: list[Row], settings: DataSettings, where: str) -> li
 
 def _cohort(source: Path, listing: Listing, settings: DataSettings) -> Cohort:
     rows = listing.rows
+    for row in rows:
+        if row.withdrawn:
+            row.file = None  # or the row that corrects it would seem to list a copy
     of_rows = [finding for row in rows for finding in row.findings]
     if settings.drop_refused:
         of_rows = as_dropped(of_rows)

@@ -1,11 +1,10 @@
 """Numbers and dates as people type them. A column's other cells may settle what one cannot."""
 
 import re
-from contextlib import suppress
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from typing import TypeVar
 
-from data_tools.cohort.spelling import words_of
+from data_tools.cohort.spelling import tokens_of
 
 Value = TypeVar("Value")
 
@@ -20,12 +19,8 @@ _GROUPED = {
 }
 _MOST_CHARACTERS = 40
 
-_DATE_ORDERS = {
-    "dmy": ("%d %m %Y", "%d %m %y"),
-    "mdy": ("%m %d %Y", "%m %d %y"),
-    "ymd": ("%y %m %d",),
-}
-_PLAIN_DATES = ("%Y %m %d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%b %d %y", "%Y %b %d")
+_DATE_ORDERS = ("dmy", "mdy", "ymd")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _TIME_OF_DAY = re.compile(r"[T,\s]+\d{1,2}:\d\d.*")
 _EXCEL_EPOCH = date(1899, 12, 30)
 _EARLIEST_SCAN = date(1970, 1, 2)
@@ -48,26 +43,34 @@ def number_readings(text: str) -> dict[str, float]:
 def date_readings(text: str) -> dict[str, date]:
     """Return the day of a scan that the text is under each order, such as ``dmy``."""
     text = _TIME_OF_DAY.sub("", text[:_MOST_CHARACTERS]).removesuffix(".0")
-    readings = {}
-    for order, formats in _DATE_ORDERS.items():
-        day = _parse_date(text, (*_PLAIN_DATES, *formats))
-        if day and _EARLIEST_SCAN <= day <= date.today():
-            readings[order] = day
-    if "dmy" in readings and re.fullmatch(r"\d\d?\. ?\d\d?\. ?\d{4}", text):
-        return dict.fromkeys(_DATE_ORDERS, readings["dmy"])  # full stops put the day first
-    return readings
-
-
-def _parse_date(text: str, formats: tuple[str, ...]) -> date | None:
     if re.fullmatch(r"\d{5}", text):  # a date in a cell that is formatted as a number
-        return _EXCEL_EPOCH + timedelta(int(text))
-    text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", text)
-    text = re.sub(r"(?<=\d)(st|nd|rd|th)\b|[年月日]", " ", text)
-    text = re.sub(r"([A-Za-z]{3})[A-Za-z]*", r" \1 ", text)
-    for form in formats:
-        with suppress(ValueError):
-            return datetime.strptime(" ".join(words_of(text)), form).date()
-    return None
+        text = (_EXCEL_EPOCH + timedelta(int(text))).isoformat()
+    text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text)
+    numbers = re.findall(r"\d+", text)
+    months = [word[:3] for word in tokens_of(text) if word[:3] in _MONTHS]
+    if months and numbers:
+        numbers.insert(1, str(_MONTHS.index(months[0]) + 1))
+    if len(numbers) != 3:
+        return {}
+    shown_order = None
+    if len(numbers[0]) == 4:
+        shown_order = "ymd"
+    elif months or (re.fullmatch(r"\d\d?\. ?\d\d?\. ?\d{4}", text) and int(numbers[1]) <= 12):
+        shown_order = "dmy"  # full stops put the day first
+    days = {order: _day_of(numbers, shown_order or order) for order in _DATE_ORDERS}
+    return {order: day for order, day in days.items() if day}
+
+
+def _day_of(numbers: list[str], order: str) -> date | None:
+    """Return the day that three numbers are in this order, if a scan can have been made on it."""
+    year, month, day = (numbers[order.index(letter)] for letter in "ymd")
+    if len(year) == 2:
+        year = ("19" if int(year) >= 70 else "20") + year
+    try:
+        found = date(int(year), int(month), int(day))
+    except (ValueError, OverflowError):
+        return None
+    return found if _EARLIEST_SCAN <= found <= date.today() else None
 
 
 def settle(readings: list[dict[str, Value]], *, usual: str | None = None) -> list[set[Value]]:

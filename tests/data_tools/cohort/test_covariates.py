@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from data_tools.cohort import read_cohort
 from data_tools.cohort.values import date_readings, number_readings
+from data_tools.settings import DataSettings
 
 
 @pytest.fixture
@@ -26,7 +28,7 @@ def read(read_columns):
         ("Gender", ["m", "Male", "F", "w", "unknown"], "sex", ["M", "M", "F", "F", None]),
         ("Sex (1=male, 2=female)", ["1", "2.0"], "sex", ["M", "F"]),
         ("Sex (F=1)", ["1", "0"], "sex", ["F", "M"]),
-        ("Disease duration", ["2,5", "0", "18 months"], "duration", [2.5, 0, 1.5]),
+        ("Disease duration", ["2,5", "0E+00", "18 months"], "duration", [2.5, 0, 1.5]),
         ("Disease duration (months)", ["30", "6"], "duration", [2.5, 0.5]),
         ("symptom_duration_mo", ["30"], "duration", [2.5]),
         ("MonthsSinceOnset", ["30"], "duration", [2.5]),
@@ -79,6 +81,16 @@ def test_a_duration_is_shorter_than_a_life(read_columns):
     cohort = read_columns({"dx": ["PD"], "Duration (years)": ["60"], "Age": ["55"]})
     assert cohort.scans[0].covariates == {"age": 55}
     assert "longer than the person's age" in cohort.findings[0].problem
+
+
+def test_a_row_of_units_counts_and_a_total_does_not(tmp_path):
+    (tmp_path / "a.nii").touch()
+    (sheet := tmp_path / "sheet.csv").write_text("id,dx,Duration\n,,(months)\na,PD,6\nMean:,,6")
+    cohort = read_cohort(sheet, DataSettings())
+    assert ([scan.covariates for scan in cohort.scans], cohort.findings) == (
+        [{"duration": 0.5}],
+        (),
+    )
 
 
 def test_two_ages_stop_nothing(read_columns):

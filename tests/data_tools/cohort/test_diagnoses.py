@@ -14,7 +14,10 @@ def roles(cohort):
 @pytest.mark.parametrize("classes", [[], CLASSES])
 @pytest.mark.parametrize(
     "label",
-    ["unknown", "Uncertain", "N.A.", "n/a", "-99", "-99.0", "999", "-1", "?", ".", "not known"],
+    [
+        *("unknown", "Uncertain", "N.A.", "n/a", "-99", "-99.0", "999", "-1", "?", ".", "None"),
+        *("not known", "unclear (follow-up due)", "unclassified parkinsonism"),
+    ],
 )
 def test_a_placeholder_is_no_diagnosis(read_columns, label, classes):
     cohort = read_columns({"dx": ["PD", label], "fold": ["1", ""]}, classes=classes)

@@ -118,3 +118,15 @@ def test_a_path_to_a_patients_dicom_folder_is_one_scan(tmp_path):
     touch(tmp_path, "P1/ct/1.dcm P1/pet/1.dcm")
     (sheet := tmp_path / "paths.csv").write_text("id,path,dx\nP1,P1,PD")
     assert read(sheet) == ([("P1", "P1", "PD")], "")
+
+
+def test_a_class_is_no_bids_label(tmp_path):
+    touch(tmp_path, "sub-acute/a.nii sub-acute/b.nii old/2020/sub-3/pet.nii")
+    assert [subject for subject, _, _ in read(tmp_path)[0]] == ["sub-3", "a", "b"]
+
+
+def test_paths_stand_in_for_ids(tmp_path):
+    paths = ["P1/pet.nii", "P2_baseline.nii", "P2_followup.nii"]
+    touch(tmp_path, " ".join(paths))
+    (sheet := tmp_path / "paths.csv").write_text("path,dx\n" + ",PD\n".join([*paths, ""]))
+    assert [subject for subject, _, _ in read(sheet)[0]] == ["P1", "P2", "P2"]

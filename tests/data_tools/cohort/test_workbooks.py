@@ -68,6 +68,7 @@ def test_hidden_and_struck_rows_are_named_and_not_used(sheet, read):
     sheet.append(["P002", "P002.nii", "PSP"])
     cohort = read(drop_refused=True)
     assert subjects(cohort) == ["P003", "P004", "P002"]
+    assert [row.file for row in cohort.refused] == [None, None]
     assert {finding.severity for finding in cohort.findings} == {"advice"}
 
 
