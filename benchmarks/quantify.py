@@ -66,7 +66,7 @@ def report_z_scores(
         their_ages = [ages[at] for at in controls]
         norms = RegionalNorms.fit(uptakes[controls], their_ages, reference)
         normal = NormalRange.fit(points[controls], their_ages)
-        alarms += [find_abnormality(norms.z(uptakes[at], ages[at])).found for at in others]
+        alarms += [find_abnormality(uptakes[at], norms, ages[at]).found for at in others]
         for at in others[:20]:
             z = normal.z(points[at], ages[at]).astype(np.float32)
             scores["regions"].append(norms.z(uptakes[at], ages[at]))
@@ -93,10 +93,11 @@ def report_losses(people: pd.DataFrame, folder: Path, count: int, patients: int)
     )
     top = result.regions.groupby("path").first().reindex(listed["path"])
     right = (top["lobe"] == "parietal") & (top["side"] == listed["side"].to_numpy())
-    named = [side in low for side, low in zip(listed["side"], result.scans["low"], strict=True)]
+    lower = result.scans["low"] + result.scans["asymmetric"]
+    named = [side in places for side, places in zip(listed["side"], lower, strict=True)]
     print(
         f"  {count} controls: that lobe tops the table in {right.sum()} of {patients}, with a "
-        f"median z of {top['z'].median():.1f}; {sum(named)} have a region on that side named as low"
+        f"median z of {top['z'].median():.1f}; {sum(named)} are called abnormal on that side"
     )
     return folder / "out" / "prepared-controls"
 

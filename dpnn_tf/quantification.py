@@ -37,7 +37,9 @@ REGIONS_FILE, SCANS_FILE = "regions.csv", "scans.csv"
 OLDEST_AGE = 120
 
 _REGION_COLUMNS = "path region side uptake z asymmetry asymmetry_z change lobe"
-_SCAN_COLUMNS = "path status name age reference controls low high image z_map page message"
+_SCAN_COLUMNS = (
+    "path status name age reference controls low high asymmetric image z_map page message"
+)
 _LONGEST_NAME = 48
 """In characters, of up to four bytes each; a file's name may have 255 bytes."""
 
@@ -85,7 +87,7 @@ def quantify(
     pages : bool
         Whether each scan that is compared gets a page.
     reading : ReadingOptions, optional
-        What the headers of ``scans`` do not state. The controls follow ``data.reading``.
+        What the headers of ``scans`` do not state. ``data.reading`` holds for the controls too.
     overrides : mapping or list of str
         ``data`` keys that say how sheets are read, such as ``{"data.controls": ["well"]}``.
     progress : Progress
@@ -103,6 +105,8 @@ def quantify(
     listed, findings = list_scans([scans] if isinstance(scans, Source) else scans, settings)
     if age is not None:
         listed = _with_age(listed, age)
+    stated = reading.model_dump(exclude_defaults=True) if reading else {}
+    reading = settings.reading.model_copy(update=stated)
     cohort, folder = None, None
     if controls is not None and (Path(controls) / healthy.CONTROLS_FILE).is_file():
         folder = Path(controls)
@@ -117,7 +121,7 @@ def quantify(
             kind = "Advice" if finding.severity == "advice" else "Refused control"
             progress.say(f"{kind}: {finding}")
         writer = _ScanWriter(out, reference, Norms(folder, reference) if folder else None, pages)
-        regions, summary = _quantify_all(listed, writer, reading or ReadingOptions(), progress)
+        regions, summary = _quantify_all(listed, writer, reading, progress)
         write_table(regions, out / REGIONS_FILE)
         write_table(summary, out / SCANS_FILE)
     errors = tuple(finding for finding in findings if finding.severity == "error")
@@ -168,6 +172,7 @@ class _ScanWriter:
             "controls": comparison.norms.count,
             "low": "; ".join(map(str, comparison.abnormality.low)),
             "high": "; ".join(map(str, comparison.abnormality.high)),
+            "asymmetric": "; ".join(map(str, comparison.abnormality.asymmetric)),
             "z_map": stem + Z_SUFFIX,
             "message": " ".join(cautions),
         }

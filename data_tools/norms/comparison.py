@@ -74,7 +74,7 @@ class Norms:
         z, surface_z = split_points(np.nan_to_num(points.z(scan.log_points(reference), age)))
         return Comparison(
             table=regional_table(uptake, regional, age),
-            abnormality=find_abnormality(regional.z(uptake, age)),
+            abnormality=find_abnormality(uptake, regional, age),
             z=z,
             surface_z=surface_z,
             norms=regional,

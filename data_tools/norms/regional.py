@@ -102,26 +102,45 @@ class Abnormality:
 
     low: tuple[Region, ...]
     high: tuple[Region, ...]
+    asymmetric: tuple[Region, ...]
+    """Those that are lower, against the opposite side, than they are in health."""
     threshold: float
     false_alarm_rate: float
-    """At most this share of healthy people have any such region."""
+    """At most this share of healthy people have any region of the three kinds."""
 
     @property
     def found(self) -> bool:
-        return bool(self.low or self.high)
+        return bool(self.low or self.high or self.asymmetric)
 
 
-def find_abnormality(z: np.ndarray, false_alarm_rate: float = FALSE_ALARM_RATE) -> Abnormality:
-    """Find whether and where a scan is abnormal, from its `RegionalNorms.z`.
+def find_abnormality(
+    uptake: np.ndarray,
+    norms: RegionalNorms,
+    age: float | None = None,
+    false_alarm_rate: float = FALSE_ALARM_RATE,
+) -> Abnormality:
+    """Find whether and where a scan is abnormal, from its `regional_uptake`.
 
-    The rate is per healthy person, over all regions and both directions. Bonferroni's correction
-    keeps it whatever the regions' correlation, which a few dozen controls could not estimate.
+    The rate is per healthy person, over all regions and asymmetries in both directions.
+    Bonferroni's correction keeps it whatever their correlation, which a few dozen controls could
+    not estimate.
     """
-    threshold = -float(ndtri(false_alarm_rate / 2 / len(regions())))
-    farthest_first = np.argsort(-np.abs(z))
-    low = tuple(regions()[at] for at in farthest_first if z[at] < -threshold)
-    high = tuple(regions()[at] for at in farthest_first if z[at] > threshold)
-    return Abnormality(low, high, threshold, false_alarm_rate)
+    scores = norms.normal_range.z(_measures(uptake), age)
+    threshold = -float(ndtri(false_alarm_rate / 2 / len(scores)))
+    z, asymmetry_z = np.split(scores, [len(regions())])
+    against_other_side = np.zeros(len(regions()))
+    against_other_side[_LEFT], against_other_side[_RIGHT] = asymmetry_z, -asymmetry_z
+    return Abnormality(
+        low=_regions_below(z, -threshold),
+        high=_regions_below(-z, -threshold),
+        asymmetric=_regions_below(against_other_side, -threshold),
+        threshold=threshold,
+        false_alarm_rate=false_alarm_rate,
+    )
+
+
+def _regions_below(z: np.ndarray, limit: float) -> tuple[Region, ...]:
+    return tuple(regions()[at] for at in np.argsort(z) if z[at] < limit)
 
 
 def _measures(uptake: np.ndarray) -> np.ndarray:

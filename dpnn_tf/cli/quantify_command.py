@@ -8,6 +8,7 @@ from typer import Argument, BadParameter, Exit, Option
 
 from dpnn_tf.cli import options
 from dpnn_tf.cli.screen import Screen, tell
+from serving.tuning import tune_process_for_prediction
 
 
 class Reference(StrEnum):
@@ -47,6 +48,7 @@ def quantify(
     from data_tools.settings import ReadingOptions
     from dpnn_tf import quantification
 
+    tune_process_for_prediction()
     try:
         reading = ReadingOptions(orientation=orientation, frames=frames)
     except ValidationError as error:
@@ -67,7 +69,7 @@ def quantify(
     refused = result.scans[result.scans["status"] == "refused"]
     for scan in accepted.itertuples():
         if controls:
-            print(f"{scan.path}: {_in_words(scan.low, scan.high)}")
+            print(f"{scan.path}: {_in_words(scan.low, scan.asymmetric, scan.high)}")
         if scan.message:
             tell(f"Advice: {scan.path}: {scan.message}")
     for scan in refused.itertuples():
@@ -81,6 +83,7 @@ def quantify(
     raise Exit(1 if len(refused) or result.refused_controls else 0)
 
 
-def _in_words(low: str, high: str) -> str:
-    parts = [f"{kind} in {places}." for kind, places in (("Low", low), ("High", high)) if places]
+def _in_words(low: str, asymmetric: str, high: str) -> str:
+    kinds = {"Low": low, "Lower than the other side": asymmetric, "High": high}
+    parts = [f"{kind}: {places}." for kind, places in kinds.items() if places]
     return " ".join(parts) or "No region is outside the normal range."

@@ -214,6 +214,17 @@ def test_an_age_is_one_persons_and_is_not_followed_far(fresh, scan, controls, tm
     assert "far from the controls' ages" in result.scans["message"][0]
 
 
+def test_a_scan_without_an_orientation_is_refused_until_it_is_stated(scan, tmp_path):
+    image = nibabel.load(scan)
+    nibabel.AnalyzeImage(image.get_fdata(), image.affine).to_filename(tmp_path / "old.img")
+    arguments = ["quantify", tmp_path / "old.img", "--out", tmp_path / "out"]
+    assert dpnn(*arguments) == 1
+    expected = quantify(scan, tmp_path / "nifti").regions["asymmetry"]
+    for stated in (["--orientation", "LAS"], ["--set", "data.reading.orientation=LAS"]):
+        assert dpnn(*arguments, *stated) == 0
+        assert pd.read_csv(tmp_path / "out/regions.csv")["asymmetry"].corr(expected) > 0.5
+
+
 def test_it_loads_neither_tensorflow_nor_without_pages_matplotlib(scan, controls, tmp_path):
     code = (
         "import sys; from dpnn_tf.cli import app; app(sys.argv[1:], standalone_mode=False); "

@@ -79,7 +79,7 @@ def test_at_most_one_healthy_person_in_twenty_is_abnormal_anywhere():
         values, ages = people(rng, 25)
         norms = RegionalNorms.fit(np.exp(values[:15]), list(ages[:15]))
         for uptake, age in zip(np.exp(values[15:]), ages[15:], strict=True):
-            alarms.append(find_abnormality(norms.z(uptake, age)).found)
+            alarms.append(find_abnormality(uptake, norms, age).found)
     assert 0.02 < np.mean(alarms) < 0.06
 
 
@@ -90,9 +90,10 @@ def test_norms_travel_as_small_json_and_name_the_abnormal_regions():
     norms, uptake = RegionalNorms.model_validate_json(text), np.ones(78)
     for name, level in {"left putamen": 0.7, "pons": 0.8, "right cuneus": 1.3}.items():
         uptake[NAMES.index(name)] = level
-    found = find_abnormality(norms.z(uptake, 60))
+    found = find_abnormality(uptake, norms, 60)
     assert list(map(str, found.low)) == ["left putamen", "pons"]
     assert list(map(str, found.high)) == ["right cuneus"]
+    assert list(map(str, found.asymmetric)) == ["left putamen", "left cuneus"]
     lowest, pons = regional_table(uptake, norms, 60).iloc[:2].itertuples()
     assert (lowest.region, lowest.side) == ("putamen", "left")
     assert lowest.asymmetry == pytest.approx(100 * (0.7 - 1) / 0.85)
@@ -100,6 +101,15 @@ def test_norms_travel_as_small_json_and_name_the_abnormal_regions():
     assert lowest.asymmetry_z < -4 and np.isnan(pons.asymmetry)
     with pytest.raises(ValueError, match="need 10 controls"):
         RegionalNorms.fit(np.exp(values[:9]), [None] * 9)
+
+
+def test_a_loss_on_one_side_is_found_even_where_the_reference_varies_widely():
+    rng, uptake = np.random.default_rng(6), np.ones(78)
+    values = people(rng, 30)[0] + rng.normal(0, 0.15, (30, 1))
+    uptake[NAMES.index("right precuneus")] = 0.75
+    found = find_abnormality(uptake, RegionalNorms.fit(np.exp(values), [None] * 30))
+    assert found.found and not found.low
+    assert list(map(str, found.asymmetric)) == ["right precuneus"]
 
 
 @pytest.mark.parametrize("voxel_mm", [2.0, 8.0])
