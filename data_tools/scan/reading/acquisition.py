@@ -22,14 +22,16 @@ _OTHER_TRACER = re.compile(
     r"|taucipir|tauvid|florzolotau|florquinitau|raclopride|fallypride|flumazenil|ioflupane|datscan"
     r"|psma|dotat|dotanoc|fapi|cholin|methionin|tyrosin|thymidin|misonidazol|fluciclovin|estradiol"
     r"|ammonia|acetate|sodium fluoride|hmpao|synvest|flurpiridaz"
-    r"|\b(pib|fbb|fbp|ftp|fmm|tau|f?fet|flt|fmiso|fmz|naf|h2o|cft|dtbz|dasb|fp ?cit|(fe ?)?pe2i"
+    r"|\b(pib|fbb|fmm|tau|fet|fmiso|fmz|naf|h2o|cft|dtbz|dasb|fp ?cit|(fe ?)?pe2i"
     r"|ucb ?[jh]|av ?(45|133|1451)|mk ?6240|pi ?2620|ro ?948|thk ?\d+|pbr ?\d+|pk ?11195"
     r"|dpa ?714|ge ?180|nav ?4694|apn ?1607|(pm ?)?pbb3)\b"
 )
+# In a description these are as likely to mean filtered back projection, a filter or a transfer.
+_OTHER_TRACER_IN_ITS_OWN_FIELD = re.compile(r"\b(fbp|flt|ftp)\b")
 _NAMES_NO_TRACER = re.compile(
-    r"\b(fluor|fluorine|unknown|unspecified|other|none|not|specified|available|n ?a|anon\w*|removed"
-    r"|redacted|de ?identified|solution|injection|i ?v|bolus|tracer|radio\w+|pet|brain|dose|mbq"
-    r"|mci|\d+|\w)\b"
+    r"\b(fluoro?|fl(uo|ou)rine|unknown|unspecified|other|none|not|specified|available|n ?a|anon\w*"
+    r"|removed|redacted|de ?identified|solution|injection|i ?v|bolus|tracer|radio\w+|pet|brain"
+    r"|dose|\d*(mbq|mci)|\d+|\w)\b"
 )
 _UNCORRECTED = re.compile(
     r"\b(nac|nasc|(no|non|not|without|ohne) ?(ct ?)?(ac|attn?|atten\w*)|un ?corr\w*|unkorr\w*"
@@ -77,9 +79,9 @@ def other_tracer(
     Parameters
     ----------
     names
-        Fields that hold a tracer's or a nuclide's proper name, so that an unfamiliar one counts.
+        Fields that hold a tracer's proper name, so that an unfamiliar one counts.
     free_text
-        Tracer fields that may hold anything. An unfamiliar word counts only beside "18F".
+        Other tracer and nuclide fields. An unfamiliar word counts only beside "18F".
     titles
         Descriptions and labels, in which only well-known tracers count, and only if nothing else
         names FDG.
@@ -87,13 +89,14 @@ def other_tracer(
     names, free_text, titles = list(names), list(free_text), list(titles)
     for text in (*names, *free_text):
         words = _words(text)
-        if _OTHER_NUCLIDE.search(words):
+        if _OTHER_NUCLIDE.search(words) and "fdg" not in words:
             return text
         if _FDG.search(words):
             continue
         unfamiliar = _NAMES_NO_TRACER.sub("", _FLUORINE_18.sub(" ", words)).strip()
         is_a_name = text in names or _FLUORINE_18.search(words)
-        if _OTHER_TRACER.search(words) or (unfamiliar and is_a_name):
+        is_familiar = _OTHER_TRACER.search(words) or _OTHER_TRACER_IN_ITS_OWN_FIELD.search(words)
+        if is_familiar or (unfamiliar and is_a_name):
             return text
     if any(map(names_fdg, (*names, *free_text, *titles))):
         return ""

@@ -13,7 +13,7 @@ from nibabel.affines import from_matvec
 from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
-from data_tools.base.findings import Finding, refusal
+from data_tools.base.findings import Finding, RefusalError, refusal
 from data_tools.scan.reading.acquisition import Acquisition, other_tracer, says_uncorrected
 
 _BIDS_NAME = re.compile(r"sub-[^_]+(_[^_-]+-[^_]+){0,9}_[^_-]+")
@@ -47,8 +47,8 @@ class SideFiles:
     def unlike_fdg(self) -> Finding | None:
         """Return why this is not corrected FDG-PET, if its sidecars or its BIDS name say so."""
         labels = dict(re.findall(r"(?:^|_)(trc|rec)-([^_]+)", self.name))
-        names = [self._text("TracerName"), self._text("TracerRadionuclide")]
-        free_text = [self._text("Radiopharmaceutical")]
+        names = [self._text("TracerName")]
+        free_text = [self._text("Radiopharmaceutical"), self._text("TracerRadionuclide")]
         # BIDS lets the label differ from TracerName, which is therefore the one to go by.
         titles = [] if names[0] else [labels.get("trc", "")]
         method = self._text("AttenuationCorrection") or self._text("AttenuationCorrectionMethod")
@@ -89,9 +89,13 @@ class SideFiles:
     def summary(self) -> bytes:
         """Return all that changes the reading: nothing, for an ordinary static FDG scan."""
         stated = b""
-        if finding := self.unlike_fdg():
+        try:
+            finding = self.unlike_fdg()
+            durations, _ = self._fields.get("FrameDuration", (None, ""))
+        except RefusalError as error:  # a static scan of generic data is read all the same
+            finding, durations = error.findings[0], None
+        if finding:
             stated += finding.problem.encode(errors="replace")
-        durations, _ = self._fields.get("FrameDuration", (None, ""))
         if isinstance(durations, list) and len(durations) > 1:
             stated += json.dumps(durations).encode()
         if self._mat_file:

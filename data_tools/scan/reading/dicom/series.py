@@ -3,25 +3,21 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from pydicom import Dataset
-from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 from pydicom.uid import UID, MediaStorageDirectoryStorage
 
 from data_tools.base.findings import RefusalError
 from data_tools.scan.reading.acquisition import (
     Acquisition,
-    names_fdg,
-    other_tracer,
-    says_uncorrected,
 )
 from data_tools.scan.reading.dicom.parsing import damage_refused, raw_text, read_header
+from data_tools.scan.reading.dicom.statements import acquisition_of, identity_of, text_of
 from data_tools.scan.reading.identity import Identity
 
 _LABEL_TAGS = {
@@ -110,7 +106,7 @@ def sort_into_series(files: Iterable[Path]) -> tuple[list[Series], dict[Path, st
         else:
             damaged[file] = label.series.modality
     found = []
-    for key, labels in members.items():
+    for key, labels in _rejoined(members).items():
         largest = max(labels, key=lambda file: file.stat().st_size)  # the least likely to be cut
         try:
             with damage_refused(largest, largest):
@@ -118,6 +114,22 @@ def sort_into_series(files: Iterable[Path]) -> tuple[list[Series], dict[Path, st
         except RefusalError:
             damaged |= dict.fromkeys(labels, key.modality)
     return found, damaged
+
+
+def _rejoined(members: dict[SeriesKey, dict[Path, Label]]) -> dict[SeriesKey, dict[Path, Label]]:
+    """Put together a series whose every slice an anonymiser gave a series UID of its own."""
+    alike = defaultdict(list)
+    for key in members:
+        alike[key._replace(series_uid="")].append(key)
+    joined = {}
+    for shared, keys in alike.items():
+        labels = {file: label for key in keys for file, label in members[key].items()}
+        instances = {label.instance for label in labels.values()}
+        if 1 < len(keys) == len(labels) == len(instances):
+            joined[shared] = labels
+        else:
+            joined |= {key: members[key] for key in keys}
+    return joined
 
 
 @lru_cache(maxsize=50_000)
@@ -144,19 +156,13 @@ def _describe(key: SeriesKey, labels: dict[Path, Label], header: Dataset) -> Ser
     for shared in header.get("SharedFunctionalGroupsSequence") or ():
         for converted in shared.get("UnassignedSharedConvertedAttributesSequence") or ():
             header.update(converted)
-    description = _text(header, "SeriesDescription")
-    image_type = _text(header, "ImageType")
+    image_type = text_of(header, "ImageType")
     return Series(
         key=key,
         files=list(labels),
         instances={label.instance for label in labels.values()},
-        identity=Identity(
-            patient_name=" ".join(_text(header, "PatientName").replace("^", " ").split()),
-            patient_id=_text(header, "PatientID"),
-            scan_date=_scan_date(header),
-            series=f"{key.number} {description}".strip(),
-        ),
-        acquisition=_acquisition(key, header),
+        identity=identity_of(header, key.number),
+        acquisition=acquisition_of(header, key.modality, UID(key.sop_class)),
         is_volume=_is_volume(key, header),
         is_derived="DERIVED" in image_type or "SECONDARY" in image_type,
         is_multiframe=int(header.get("NumberOfFrames") or 1) > 1,
@@ -172,56 +178,10 @@ def _is_volume(key: SeriesKey, header: Dataset) -> bool:
     sop_class = UID(key.sop_class)
     if key.is_picture or _holds_no_image(sop_class) or _PICTURE_TITLE.search(key.description):
         return False
-    if "REPROJECTION" in _text(header, "SeriesType") or _text(header, "Units") == "1CM":
+    if "REPROJECTION" in text_of(header, "SeriesType") or text_of(header, "Units") == "1CM":
         return False
-    if not (_text(header, "PhotometricInterpretation") or "MONOCHROME").startswith("MONOCHROME"):
+    if not (text_of(header, "PhotometricInterpretation") or "MONOCHROME").startswith("MONOCHROME"):
         return False
     if sop_class.is_private or "Secondary Capture" in sop_class.name:
         return "Rows" in header and bool(header.get("ImageOrientationPatient"))
     return True
-
-
-def _acquisition(key: SeriesKey, header: Dataset) -> Acquisition:
-    names, free_text = [], [_text(header, "Radiopharmaceutical")]
-    for dose in header.get("RadiopharmaceuticalInformationSequence") or ():
-        free_text.append(_text(dose, "Radiopharmaceutical"))
-        for sequence in ("RadiopharmaceuticalCodeSequence", "RadionuclideCodeSequence"):
-            names += [_text(code, "CodeMeaning") for code in dose.get(sequence) or ()]
-    description = _text(header, "SeriesDescription")
-    modality = key.modality
-    # Anonymisers blank the modality, and some older PET scanners file their images under NM.
-    is_pet_class = re.search("Positron|PET", UID(key.sop_class).name)
-    if (is_pet_class and not modality) or (
-        modality == "NM" and any(map(names_fdg, (*names, *free_text)))
-    ):
-        modality = "PT"
-    titles = [description] if modality in ("PT", "NM") else []
-    return Acquisition(
-        modality=modality,
-        other_tracer=other_tracer(names=names, free_text=free_text, titles=titles),
-        attenuation_corrected=_attenuation_corrected(header, description),
-    )
-
-
-def _attenuation_corrected(header: Dataset, description: str) -> bool | None:
-    if answer := _text(header, "AttenuationCorrected"):
-        return answer.upper() != "NO"
-    if corrections := _text(header, "CorrectedImage"):
-        return "ATTN" in corrections.upper()
-    return False if says_uncorrected(description) else None
-
-
-def _scan_date(header: Dataset) -> str:
-    for keyword in ("AcquisitionDate", "AcquisitionDateTime", "SeriesDate", "StudyDate"):
-        if date := re.match(r"(\d{4})\.?(\d\d)\.?(\d\d)", _text(header, keyword)):
-            return "-".join(date.groups())
-    return ""
-
-
-def _text(elements: Dataset, keyword: str) -> str:
-    """Return a value as text, or "" if it is absent or cannot be decoded."""
-    with suppress(ValueError):
-        value = elements.get(keyword) or ""
-        parts = value if isinstance(value, MultiValue) else [value]
-        return " ".join(map(str, parts)).strip()
-    return ""

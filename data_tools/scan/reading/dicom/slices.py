@@ -80,7 +80,7 @@ class _Elements:
         return 0.0 if holder is None else float(holder[tag].value or 0)
 
     def _holder(self, tag: BaseTag) -> Dataset | None:
-        return next((dataset for dataset in self._datasets if tag in dataset.keys()), None)  # noqa: SIM118
+        return next((dataset for dataset in self._datasets if tag in dataset), None)
 
 
 def slices_of(scan: Path, file: Path) -> list[Slice]:

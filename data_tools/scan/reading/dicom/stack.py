@@ -44,7 +44,11 @@ class Stack:
         voxel_to_lps = from_matvec(np.column_stack([*first.in_plane, step]), positions[0])
         if not is_usable(voxel_to_lps):
             raise _no_geometry(scan)
-        if gap := _missing_slices(slices, positions, step) or _missing_frames(slices):
+        gap = _missing_slices(slices, positions, step)
+        # MR scanners file each phase as a series of its own, which states the number of them all.
+        if series.is_pet or len(slices[0]) > 1:
+            gap = gap or _missing_frames(slices)
+        if gap:
             name = f"{series.key.modality} {series.identity.series}".strip()
             raise refusal(scan, gap, f"Copy or export the whole series ({name}) again.")
         durations = np.array([one.duration_ms for one in slices[len(slices) // 2]])

@@ -240,6 +240,13 @@ def test_unusual_numbering_and_rounded_positions_draw_no_alarm(tmp_path, numbers
     np.testing.assert_allclose(read(save_slices(slices, tmp_path)).voxels, VOXELS, rtol=0.02)
 
 
+def test_a_series_uid_for_each_slice_is_still_one_series(tmp_path):
+    slices = dicom_slices(IMAGE)
+    for one in slices:
+        one.SeriesInstanceUID = uid.generate_uid()
+    assert_is(read(save_slices(slices, tmp_path)))
+
+
 def test_copies_count_once_unless_they_differ(tmp_path):
     slices = dicom_slices(IMAGE)
     save_slices(slices, tmp_path)

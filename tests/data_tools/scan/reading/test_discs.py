@@ -230,6 +230,9 @@ def dose(text="", code="", nuclide=""):
         dose("18F 185 MBq i.v.", "Unknown"),
         dose("Solution", "ANONYMIZED"),
         dose("x8Fk2q"),
+        dose("FDG lot N13"),
+        dose("F18 200MBq", nuclide="F^18^[^18^Fluorine]"),
+        {"SeriesDescription": "Brain FBP FLT 4mm"},
     ],
 )
 def test_fdg_and_silence_are_accepted(tmp_path, tags):
@@ -245,6 +248,7 @@ def test_fdg_and_silence_are_accepted(tmp_path, tags):
         ({"modality": "CT"}, "a CT scan"),
         ({"modality": "MR"}, "an MRI scan"),
         (dose("Florbetapir"), "Florbetapir"),
+        (dose("FLT"), "FLT"),
         (dose("FDOPA -- fluorodopa"), "FDOPA"),
         (dose("[18F]XY-123"), "XY-123"),
         (dose("F-18", "Sarcosine"), "Sarcosine"),

@@ -84,8 +84,11 @@ def test_an_ordinary_sidecar_changes_nothing(tmp_path, entities, fields):
 
 def test_a_damaged_sidecar_is_named(tmp_path):
     (tmp_path / "pet.json").write_text('{"TracerName": "PI')
+    path = in_bids(tmp_path)
     with pytest.raises(RefusalError, match=r"pet\.json is not valid JSON"):
-        read(in_bids(tmp_path))
+        read(path)
+    np.testing.assert_array_equal(read(path, fdg=False).voxels, VOXELS)
+    assert source_sha256(path) != file_sha256(path)
 
 
 @pytest.mark.parametrize("x_mm", [2, -2])
