@@ -1,4 +1,4 @@
-"""Registration from random poses: its error and time on one core, beside ANTs' affine step.
+"""Registration from random poses: its error and CPU time, beside ANTs' affine step.
 
     python -m benchmarks.registration [FDG_IMAGE...] [--ants-python PYTHON]
 
@@ -9,7 +9,6 @@ the mean distance, over the brain, between where a moved image lands and where t
 import argparse
 import json
 import os
-import resource
 import subprocess
 import tempfile
 import time
@@ -23,12 +22,13 @@ from data_tools.scan.grid import MNI_GRID
 from data_tools.scan.preprocess import preprocess
 from data_tools.scan.reading.loading import read_volume
 from data_tools.scan.resampling import resample
-from data_tools.scan.settings import Preprocessing
-from data_tools.scan.space.alignment import aligner_for
+from data_tools.scan.settings import PREPROCESSING_VERSION, Preprocessing
+from data_tools.scan.space.fit import displacement_mm
 from data_tools.scan.space.registration import register
-from data_tools.scan.space.template import TEMPLATE_GRID, mean_template, uptake_of
+from data_tools.scan.space.template import TEMPLATE_GRID, uptake_of
 from data_tools.scan.volume import Volume
 from data_tools.settings import ReadingOptions
+from data_tools.simulator import Simulator
 from tests.synthetic.poses import in_scanner, random_pose
 
 # Prints, for each scan, the seconds taken and the map from MNI to the scan in RAS coordinates.
@@ -36,9 +36,9 @@ ANTS_PEER = """
 import json, sys, time, ants, numpy as np
 fixed, flip = ants.image_read(sys.argv[2]), np.diag([-1.0, -1.0, 1.0, 1.0])
 for path in sys.argv[3:]:
-    moving, start = ants.image_read(path), time.perf_counter()
+    moving, start = ants.image_read(path), time.process_time()
     result = ants.registration(fixed, moving, sys.argv[1], outprefix=path, random_seed=1)
-    seconds, found = time.perf_counter() - start, ants.read_transform(result["fwdtransforms"][0])
+    seconds, found = time.process_time() - start, ants.read_transform(result["fwdtransforms"][0])
     lps = np.eye(4)
     lps[:3, :3], lps[:3, 3] = found.parameters[:9].reshape(3, 3), found.apply_to_point((0, 0, 0))
     print(json.dumps([seconds, (flip @ lps @ flip).tolist()]))
@@ -47,12 +47,12 @@ for path in sys.argv[3:]:
 Timed = list[tuple[float, np.ndarray]]
 
 
-def ours(paths: list[Path], aligner) -> Timed:
+def ours(paths: list[Path]) -> Timed:
     results = []
     for path in paths:
-        scan, start = read_volume(path, ReadingOptions()), time.perf_counter()
-        fit = register(scan, aligner)
-        results.append((time.perf_counter() - start, fit.mni_to_scan))
+        scan, start = read_volume(path, ReadingOptions()), time.process_time()
+        fit = register(scan, None)
+        results.append((time.process_time() - start, fit.mni_to_scan))
     return results
 
 
@@ -73,13 +73,13 @@ def report(name: str, results: Timed, poses: list[np.ndarray]) -> float:
     """The first result is the unmoved image's. Returns the mean seconds of the others."""
     (_, unmoved), *moved = results
     errors = [
-        aligner_for(None).displacement_mm(np.linalg.solve(found, pose @ unmoved))
+        displacement_mm(np.linalg.solve(found, pose @ unmoved))
         for (_, found), pose in zip(moved, poses, strict=False)
     ]
     seconds = float(np.mean([seconds for seconds, _ in moved]))
     print(
         f"  {name:32} {len(errors):2} poses  error mean {np.mean(errors):5.2f} mm, median "
-        f"{np.median(errors):5.2f}, worst {max(errors):5.2f}  {seconds:5.2f} s each"
+        f"{np.median(errors):5.2f}, worst {max(errors):5.2f}  {seconds:5.3f} s each"
     )
     return seconds
 
@@ -92,18 +92,16 @@ def measure(image: nibabel.Nifti1Image, folder: Path, options: argparse.Namespac
     for pose, path in zip(poses, paths[1:], strict=True):
         in_scanner(image, pose, rng).to_filename(path)
 
-    built_in = ours(paths, aligner_for(None))
+    built_in = ours(paths)
     report("built-in template", built_in, poses)
-    settings = Preprocessing(modality="fdg", grid=MNI_GRID, intensity="global_mean")
-    unmoved = preprocess(paths[0], settings)
-    if not unmoved.registered:  # then a cohort of such scans makes its own template
-        own = mean_template([Volume(unmoved.volume, MNI_GRID.voxel_to_world)], "cohort")
-        results = [(0.0, np.eye(4)), *ours(paths[1:], aligner_for(own))]
-        report("cohort template, unmoved as given", results, poses)
-    start = time.perf_counter()
-    for path in paths[1:]:
-        preprocess(path, settings)
-    print(f"  file to model input: {(time.perf_counter() - start) / len(poses):.2f} s each")
+    settings = Preprocessing(
+        modality="fdg", grid=MNI_GRID, intensity="global_mean", version=PREPROCESSING_VERSION
+    )
+    for name, scans in {"as given": paths[:1] * len(poses), "from a scanner": paths[1:]}.items():
+        start = time.process_time()
+        for path in scans:
+            preprocess(path, settings)
+        print(f"  file to model input, {name}: {(time.process_time() - start) / len(scans):.3f} s")
 
     if options.ants_python:
         shared = 1 + options.ants_poses
@@ -124,14 +122,11 @@ def main() -> None:
     options = parser.parse_args()
     images = {path.name: nibabel.load(path) for path in options.images}
     if not images:
-        from data_tools.simulator import Simulator
-
         images["a simulated scan"] = Simulator().scan("MSA", np.random.default_rng(0))
     for name, image in images.items():
         print(name)
         with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
             measure(image, Path(folder), options)
-    print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -37,6 +37,11 @@ class Preprocessing(Section):
     version: PositiveInt = 1
     """Documents that name no version have version 1. See `PREPROCESSING_VERSION`."""
 
+    @property
+    def masks_brain(self) -> bool:
+        """Whether model input is zero outside `data_tools.scan.space.template.brain_mask`."""
+        return self.modality == "fdg" and self.version >= 2
+
     @field_validator("version")
     @classmethod
     def _refuse_newer(cls, version: int) -> int:

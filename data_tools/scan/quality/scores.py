@@ -9,19 +9,21 @@ from data_tools.scan.filters import smooth
 from data_tools.scan.intensity import scale_intensity
 from data_tools.scan.space.template import TEMPLATE_GRID, tissue, uptake_of
 
+_HOTTEST = 1.3
+"""Relative to the cortex. Uptake is capped here, so that a tumour does not decide the likeness."""
+
 
 @dataclass(frozen=True)
 class _Regions:
     """Flat indices into `TEMPLATE_GRID`."""
 
     brain: np.ndarray
-    core: np.ndarray
-    """Grey matter that even a tight brain mask keeps."""
     cortex: np.ndarray
     white: np.ndarray
     striatum: np.ndarray
     ventricles: np.ndarray
     scalp: np.ndarray
+    air: np.ndarray
     trends: np.ndarray
     """``[10, brain]``: orthonormal polynomials up to the second degree."""
 
@@ -35,12 +37,12 @@ def _regions() -> _Regions:
     products = [a * b for i, a in enumerate(powers) for b in powers[i:]]
     masks = {
         "brain": inside,
-        "core": (grey > 0.3) & (smooth(brain) > 0.8),
         "cortex": (grey > 0.6) & (z > 25),
         "white": (smooth(tissue().white, passes=2) > 0.85) & (z > 20),
         "striatum": (grey > 0.5) & (abs(abs(x) - 19) < 12) & (abs(y - 5) < 15) & (abs(z - 4) < 10),
         "ventricles": (brain < 0.3) & (abs(x) < 24) & (abs(y + 10) < 35) & (abs(z - 18) < 10),
         "scalp": (abs(np.log10(smooth(brain, passes=8) + 1e-9) + 1.5) < 0.5) & (z > 20),
+        "air": (smooth(brain, passes=24) < 0.02) & (z > 40),
     }
     return _Regions(
         **{name: np.flatnonzero(mask) for name, mask in masks.items()},
@@ -49,7 +51,7 @@ def _regions() -> _Regions:
 
 
 def _detail(voxels: np.ndarray) -> np.ndarray:
-    """The brain's voxels less their smooth trend, as a unit vector."""
+    """Return the brain's voxels less their smooth trend, as a unit vector."""
     regions = _regions()
     values = voxels.take(regions.brain)
     values = values - (regions.trends @ values) @ regions.trends
@@ -62,19 +64,29 @@ def _template_detail() -> np.ndarray:
 
 
 def score(on_template_grid: np.ndarray) -> dict[str, float]:
-    """Ratios are to the upper quartile of the cortex, which disease leaves nearly alone."""
+    """Compare a registered scan with the built-in template.
+
+    ``likeness`` is their correlation inside the brain, less smooth trends. Ratios are to the upper
+    quartile of the cortex, which disease leaves nearly alone.
+    """
     regions = _regions()
     voxels = scale_intensity(on_template_grid, "global_mean")
     smoothed = smooth(voxels)
     cortex = max(_quantile(voxels, regions.cortex, 0.75), 1e-3)
     return {
-        "likeness": float(_detail(smoothed) @ _template_detail()),
-        "coverage": float((voxels.take(regions.core) > 0.08).mean()),
+        "likeness": float(_detail(smoothed.clip(max=_HOTTEST * cortex)) @ _template_detail()),
         "white_to_cortex": _quantile(voxels, regions.white, 0.5) / cortex,
         "ventricles_to_cortex": _quantile(voxels, regions.ventricles, 0.5) / cortex,
         "scalp_to_cortex": _quantile(voxels, regions.scalp, 0.75) / cortex,
         "striatum_to_cortex": _quantile(smoothed, regions.striatum, 0.9) / cortex,
     }
+
+
+def ends_like_a_head(on_template_grid: np.ndarray) -> bool:
+    """Return whether there is air above and beside the crown, unlike in a limb or a trunk."""
+    regions = _regions()
+    cortex = _quantile(on_template_grid, regions.cortex, 0.75)
+    return _quantile(on_template_grid, regions.air, 0.75) < 0.4 * cortex
 
 
 def _quantile(voxels: np.ndarray, region: np.ndarray, share: float) -> float:

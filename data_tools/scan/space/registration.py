@@ -1,103 +1,72 @@
-"""Affine registration of a PET scan in the scanner's space to MNI space."""
-
-import contextlib
+"""Affine registration of a PET scan to MNI space, from the image alone."""
 
 import numpy as np
-import SimpleITK as sitk
-from nibabel.affines import apply_affine
-from scipy import fft
+from nibabel.affines import apply_affine, from_matvec
+from scipy.spatial.transform import Rotation
 
-from data_tools.scan.filters import smooth
-from data_tools.scan.grid import Grid
-from data_tools.scan.resampling import resample
-from data_tools.scan.space.alignment import Aligner, Fit, comparable
-from data_tools.scan.space.template import TEMPLATE_GRID
-from data_tools.scan.volume import Volume, grid_covering
+from data_tools.scan.settings import Template
+from data_tools.scan.space.alignment import aligner_for
+from data_tools.scan.space.fit import USUAL_SIZE, Fit
+from data_tools.scan.space.head import Head, find_brain
+from data_tools.scan.volume import Volume
 
-_COARSE_GRID = TEMPLATE_GRID.with_voxel_size(8.0)
-_CENTRE_MM = apply_affine(TEMPLATE_GRID.voxel_to_world, np.subtract(TEMPLATE_GRID.shape, 1) / 2)
-_HEAD_BOX_MM = np.array([216.0, 248.0, 216.0])
-_CONVINCING_FIT = 0.9
-# Axis and degrees. A head is tilted mostly about the left-right axis. No head lies in the later
-# poses: they show up a header that has the axes wrong.
-_STARTS = [(0, 0), (0, 30), (0, -30), (2, 30), (2, -30), (1, 30), (1, -30)]
-_STARTS += [(0, 180), (1, 180), (2, 180), (0, 90), (0, -90), (2, 90), (2, -90)]
-
-
-def register(scan: Volume, aligner: Aligner) -> Fit:
-    """Find the brain, bring it onto the template with SimpleITK, and refine with ``aligner``."""
-    template = resample(Volume(aligner.uptake, TEMPLATE_GRID.voxel_to_world), _COARSE_GRID)
-    centre_mm = _find_brain(scan, template)
-    fine = grid_covering(centre_mm - _HEAD_BOX_MM / 2, centre_mm + _HEAD_BOX_MM / 2, 4.0)
-    head = Volume(comparable(resample(scan, fine)), fine.voxel_to_world)
-    coarse = fine.with_voxel_size(_COARSE_GRID.voxel_mm)
-    fixed, moving = _image(template, _COARSE_GRID), _image(resample(head, coarse), coarse)
-    fits = []
-    for axis, degrees in _STARTS:
-        start = _search(fixed, moving, centre_mm, np.eye(3)[axis], np.radians(degrees))
-        fits.append(aligner.fit(head, start, tolerance_mm=0.05))
-        if fits[-1].is_head_sized and fits[-1].explained > _CONVINCING_FIT:
-            break
-    # A head is nearly symmetric, so an impossible pose has to fit clearly better to be believed.
-    return max(fits, key=lambda fit: (fit.is_head_sized, fit.explained + 0.05 * fit.is_upright))
+_BRAIN_CENTRE_MM = np.array([0.0, -21.0, 11.0])
+_OFF_CENTRE_MM = 25.0
+"""A brain further than this from the middle of a `Head` may reach its edge."""
+_CONVINCING_FIT = 0.88
+"""Real FDG templates reach 0.95, and 0.8 if they are held back to front."""
+_FINALISTS = 3
+_TILTS = Rotation.from_rotvec(
+    [[0, 0, 0], *40 * np.eye(3), *-40 * np.eye(3)], degrees=True
+).as_matrix()
+_AXIS_SWAPS = Rotation.create_group("O").as_matrix()
+"""No head lies in these poses: they show up a header that has the axes wrong."""
 
 
-def _find_brain(scan: Volume, template: np.ndarray) -> np.ndarray:
-    """Where the template correlates best. A neck, or a whole body, misleads a centre of mass."""
-    grid = grid_covering(scan.box_mm[0], scan.box_mm[1], _COARSE_GRID.voxel_mm)
-    body = resample(scan, grid).clip(0).astype(float)
-    pattern = smooth(np.pad(template, 2), passes=2).astype(float)
-    pattern -= pattern.mean()
-    shape = [fft.next_fast_len(a + b, True) for a, b in zip(grid.shape, pattern.shape, strict=True)]
+def register(scan: Volume, template: Template | None) -> Fit:
+    """Find the affine map from MNI space to the scan's world.
 
-    def under(window: np.ndarray, voxels: np.ndarray) -> np.ndarray:
-        spectrum = fft.rfftn(voxels, shape) * fft.rfftn(window[::-1, ::-1, ::-1], shape)
-        return fft.irfftn(spectrum, shape)
-
-    box = np.ones(pattern.shape)
-    spread = under(box, body**2) - under(box, body) ** 2 / box.size
-    score = under(pattern, body) / np.sqrt(spread + 1e-4 * spread.max() + np.finfo(float).tiny)
-    last_corner = np.unravel_index(score.argmax(), score.shape)
-    return apply_affine(grid.voxel_to_world, last_corner - np.subtract(pattern.shape, 1) / 2)
-
-
-def _image(voxels: np.ndarray, grid: Grid) -> sitk.Image:
-    """Both images stay in RAS coordinates: ITK's LPS convention only matters for files."""
-    image = sitk.GetImageFromArray(np.ascontiguousarray(voxels.T))
-    image.SetSpacing([grid.voxel_mm] * 3)
-    image.SetOrigin(grid.origin_mm)
-    return image
+    The header's voxel sizes and directions are used, and its origin is not. One quick fit from
+    the middle of the image serves for most scans. If it does not convince, the brain is sought
+    throughout the field of view and fitted from many poses.
+    """
+    aligner, trimmed = aligner_for(template), scan.trimmed()
+    centred = trimmed.centred()
+    head = Head.around(centred, np.zeros(3))
+    start = _start(head.bright_centre_mm, np.eye(3))
+    rough = aligner.approach(head, start).mni_to_scan
+    centre_mm = apply_affine(rough, _BRAIN_CENTRE_MM)
+    if np.linalg.norm(centre_mm) > _OFF_CENTRE_MM:
+        head = Head.around(centred, centre_mm)
+    best = aligner.refine(head, rough)
+    if not _is_convincing(best):
+        best = max(best, *_search(centred, template), key=_merit)
+    centred_to_world = trimmed.voxel_to_world @ np.linalg.inv(centred.voxel_to_world)
+    return Fit(centred_to_world @ best.mni_to_scan, best.explained, best.used)
 
 
-def _search(
-    fixed: sitk.Image, moving: sitk.Image, centre_mm: np.ndarray, axis: np.ndarray, radians: float
-) -> np.ndarray:
-    """MNI to scan coordinates: pose and size first, and then all twelve parameters."""
-    pose = sitk.Similarity3DTransform(
-        1.0, axis.tolist(), radians, (centre_mm - _CENTRE_MM).tolist(), _CENTRE_MM.tolist()
-    )
-    _optimise(fixed, moving, pose, first_step_mm=6.0)
-    affine = sitk.AffineTransform(pose.GetMatrix(), pose.GetTranslation(), pose.GetCenter())
-    _optimise(fixed, moving, affine, first_step_mm=2.0)
-    mni_to_scan = np.eye(4)
-    mni_to_scan[:3, :3] = np.reshape(affine.GetMatrix(), (3, 3))
-    mni_to_scan[:3, 3] = affine.TransformPoint((0, 0, 0))
-    return mni_to_scan
+def _search(scan: Volume, template: Template | None) -> list[Fit]:
+    aligner, centre_mm = aligner_for(template), find_brain(scan)
+    head = Head.around(scan, centre_mm)
+    finalists = []
+    for turns in (_TILTS, _AXIS_SWAPS):
+        rough = [aligner.approach(head, _start(centre_mm, turn)) for turn in turns]
+        for fit in sorted(rough, key=_merit, reverse=True)[:_FINALISTS]:
+            finalists.append(aligner.refine(head, fit.mni_to_scan))
+            if _is_convincing(finalists[-1]):
+                return finalists
+    return finalists
 
 
-def _optimise(
-    fixed: sitk.Image, moving: sitk.Image, transform: sitk.Transform, first_step_mm: float
-) -> None:
-    method = sitk.ImageRegistrationMethod()
-    method.SetNumberOfThreads(1)  # scans run side by side, and one thread is reproducible
-    method.SetNumberOfWorkUnits(1)
-    method.SetMetricAsCorrelation()
-    method.SetInterpolator(sitk.sitkLinear)
-    method.SetOptimizerAsRegularStepGradientDescent(
-        first_step_mm, minStep=0.2, numberOfIterations=60, gradientMagnitudeTolerance=1e-12
-    )
-    method.SetOptimizerScalesFromPhysicalShift()
-    method.SetInitialTransform(transform, inPlace=True)
-    # ITK fails once the images no longer overlap; the quality checks then refuse the scan.
-    with contextlib.suppress(RuntimeError):
-        method.Execute(fixed, moving)
+def _start(centre_mm: np.ndarray, turn: np.ndarray) -> np.ndarray:
+    linear = USUAL_SIZE * turn
+    return from_matvec(linear, centre_mm - linear @ _BRAIN_CENTRE_MM)
+
+
+def _is_convincing(fit: Fit) -> bool:
+    return fit.is_head_sized and fit.explained > _CONVINCING_FIT and fit.used > 0.7
+
+
+def _merit(fit: Fit) -> tuple[bool, float]:
+    """Rank fits. A head is nearly symmetric, so an impossible pose has to fit clearly better."""
+    return fit.is_head_sized, fit.explained + 0.2 * fit.used + 0.02 * fit.is_upright

@@ -41,24 +41,36 @@ class Tissue:
 
 @cache
 def tissue() -> Tissue:
+    """Load the ICBM152 tissue maps."""
     with np.load(_TISSUE_FILE) as maps:
         return Tissue(**{name: maps[name] / np.float32(255) for name in maps})
 
 
 @cache
-def brain_mask(grid: Grid) -> np.ndarray:
-    """Return boolean ``[x, y, z]``: the brain with its ventricles, to the cortex's outer edge."""
+def solid_brain() -> np.ndarray:
+    """Return the share of each voxel of `TEMPLATE_GRID` in the brain, sulci and ventricles too."""
     brain = np.pad(tissue().brain, 3, mode="edge")
     solid = ndimage.grey_closing(brain, size=3)[3:-3, 3:-3, 3:-3]
     solid[ndimage.binary_erosion(ndimage.binary_fill_holes(solid > 0.5))] = 1
-    share = resample(Volume(smooth(solid), TEMPLATE_GRID.voxel_to_world), grid, reach_mm=8.0)
-    mask = np.ascontiguousarray(share > 0.6)
+    return smooth(solid)
+
+
+def on_grid(voxels: np.ndarray, grid: Grid) -> np.ndarray:
+    """Resample an image on `TEMPLATE_GRID`, repeating its outermost voxels where need be."""
+    volume = Volume(voxels, TEMPLATE_GRID.voxel_to_world)
+    return resample(volume, grid, reach_mm=2 * TEMPLATE_GRID.voxel_mm)
+
+
+@cache
+def brain_mask(grid: Grid) -> np.ndarray:
+    """Return boolean ``[x, y, z]``: the brain with its ventricles, to the cortex's outer edge."""
+    mask = np.ascontiguousarray(on_grid(solid_brain(), grid) > 0.6)
     mask.flags.writeable = False
     return mask
 
 
 def uptake_of(template: Template | None) -> np.ndarray:
-    """The template on `TEMPLATE_GRID`; for None, the built-in one."""
+    """Return the template on `TEMPLATE_GRID`; for None, the built-in one."""
     if template is not None:
         return template.uptake.unpack()
     sharp = _GREY_TO_WHITE_UPTAKE * tissue().grey + tissue().white
@@ -66,7 +78,7 @@ def uptake_of(template: Template | None) -> np.ndarray:
 
 
 def mean_template(volumes: Iterable[Volume], origin: Literal["cohort", "user"]) -> Template:
-    """The smoothed mean of volumes in MNI space, each counting the same whatever its units."""
+    """Average and smooth volumes in MNI space, each counting the same whatever its units."""
     total = np.zeros(TEMPLATE_GRID.shape, np.float32)
     for volume in volumes:
         total += scale_intensity(resample(volume, TEMPLATE_GRID, reach_mm=4.0), "global_mean")
@@ -76,6 +88,7 @@ def mean_template(volumes: Iterable[Volume], origin: Literal["cohort", "user"]) 
 
 
 def tissue_from_nilearn() -> dict[str, np.ndarray]:
+    """Make the contents of ``tissue.npz``."""
     from nilearn import datasets
 
     images = {

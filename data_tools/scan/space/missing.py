@@ -1,0 +1,132 @@
+"""Finding where a registered scan has no data, and filling that in.
+
+What a scanner did not see, or software set to zero, would otherwise pass for low uptake: a
+cerebellum that is cut off looks like MSA.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import ndimage
+
+from data_tools.scan.filters import filter_axes, gaussian_matrix, smooth
+from data_tools.scan.grid import Grid
+from data_tools.scan.resampling import resample
+from data_tools.scan.space.template import TEMPLATE_GRID, on_grid, solid_brain, tissue
+from data_tools.scan.volume import Volume
+
+_FAINT = 0.05
+"""No tissue has less than this share of the brain's mean uptake."""
+_SMEAR_MM = 12.0
+"""A cut that was smoothed afterwards dims what lies this close to where the signal ends."""
+_BASE_MM = 8.0
+_DIM_BASE = 0.78
+"""Against the template, whole cerebella keep more than 0.8 of their uptake `_BASE_MM` higher."""
+
+
+@dataclass(frozen=True)
+class Completed:
+    volume: np.ndarray
+    """``[x, y, z]`` with its gaps filled."""
+    coverage: float
+    """The share of the brain, within the grid, that the scan showed."""
+
+
+def complete(volume: np.ndarray, has_data: np.ndarray, grid: Grid, uptake: np.ndarray) -> Completed:
+    """Fill a scan's gaps with the template, scaled to the scan's own uptake nearby.
+
+    So a dim cerebellum stays dim.
+
+    Parameters
+    ----------
+    volume
+        ``[x, y, z]`` in MNI space, on ``grid``.
+    has_data
+        Boolean ``[x, y, z]``: false beyond the field of view, and where it was zero or NaN.
+    uptake
+        The template, on `TEMPLATE_GRID`.
+    """
+    volume, expected = volume * has_data, on_grid(uptake, grid)
+    coarse = _coarse(volume, grid)
+    sound = has_data & ~_near_smoothed_cut(coarse, _coarse(has_data, grid), grid)
+    sound &= ~_dim_base(volume, expected, has_data, grid)
+    filling = expected * on_grid(_local_gain(coarse, uptake, _coarse(sound, grid)), grid)
+    absent = ~sound & (volume <= filling / 2)
+    return Completed(np.where(sound, volume, filling), _coverage(_coarse(absent, grid)))
+
+
+def _coarse(voxels: np.ndarray, grid: Grid) -> np.ndarray:
+    volume = Volume(voxels.astype(np.float32, copy=False), grid.voxel_to_world)
+    return resample(volume, TEMPLATE_GRID, reach_mm=TEMPLATE_GRID.voxel_mm)
+
+
+def _near_smoothed_cut(uptake: np.ndarray, seen: np.ndarray, grid: Grid) -> np.ndarray:
+    """Choose the voxels of ``grid`` near brain that has data but next to no signal."""
+    brain = solid_brain() > 0.8
+    level = uptake[brain].sum() / max(seen[brain].sum(), 1)
+    empty = uptake <= _FAINT * level * seen
+    faint = empty & brain & (seen > 0.5)
+    if faint.any():  # Wide ventricles are faint too, but a cut comes from outside.
+        outside = solid_brain() < 0.6
+        outside[..., 0] = True
+        faint &= ndimage.binary_propagation(empty & outside, mask=empty)
+    if not faint.any():
+        return np.zeros(grid.shape, bool, order="F")
+    distance_mm = ndimage.distance_transform_edt(~faint, TEMPLATE_GRID.voxel_mm)
+    return on_grid(distance_mm, grid) <= _SMEAR_MM
+
+
+def _dim_base(
+    volume: np.ndarray, expected: np.ndarray, has_data: np.ndarray, grid: Grid
+) -> np.ndarray:
+    """Choose the lowest voxels, where the cerebellum is suddenly dimmer than just above.
+
+    The grid ends within the cerebellum, and so do many scans. If such a scan was interpolated or
+    smoothed, its last slices are dim, while the emptiness that would explain it is off the grid.
+    """
+    slices = round(_BASE_MM / grid.voxel_mm)
+    matrices = [gaussian_matrix(size, 15 / grid.voxel_mm) for size in grid.shape[:2]]
+    matrices.append(np.eye(2 * slices, dtype=np.float32))
+    cerebellum = _cerebellar_columns(grid) & has_data[..., : 2 * slices]
+    seen, wanted = (
+        filter_axes(voxels[..., : 2 * slices] * cerebellum, matrices)
+        for voxels in (volume, expected)
+    )
+    # Far from the cerebellum, its mean decides.
+    seen, wanted = (voxels + 0.3 * voxels.mean(axis=(0, 1)) for voxels in (seen, wanted))
+    gain = seen / np.maximum(wanted, 1e-9)
+    is_dim = (gain[..., :slices] < _DIM_BASE * gain[..., slices:]) & (wanted[..., :slices] > 0)
+    dim = np.zeros(grid.shape, bool, order="F")
+    for above in range(slices // 2 + 1):  # the dimming fades out over a few millimetres more
+        dim[..., above : above + slices] |= is_dim
+    return dim
+
+
+@cache
+def _cerebellar_columns(grid: Grid) -> np.ndarray:
+    """Return boolean ``[x, y, 1]``: where the grid's lowest slice is well inside the cerebellum."""
+    return (on_grid(solid_brain(), grid)[..., :1] > 0.95) & (grid.axes_mm()[1] < -45)
+
+
+def _local_gain(scan: np.ndarray, template: np.ndarray, sound: np.ndarray) -> np.ndarray:
+    """Return the ratio of a scan to the template in the nearest brain that is wholly sound."""
+    used = (sound > 0.99) & (solid_brain() > 0.6)
+
+    def nearby(voxels: np.ndarray) -> np.ndarray:
+        return smooth(voxels, 4) + 1e-2 * smooth(voxels, 24) + 1e-5 * voxels.mean()
+
+    return nearby(scan * used) / np.maximum(nearby(template * used), 1e-12)
+
+
+def _coverage(absent: np.ndarray) -> float:
+    """Return the share of the brain that is there. A gap that only grazes it does not count."""
+    deep = (absent > 0.5) & _core()
+    near_deep = smooth(deep.astype(np.float32), passes=4) > 1e-3
+    return 1 - float((absent * near_deep)[solid_brain() > 0.5].mean())
+
+
+@cache
+def _core() -> np.ndarray:
+    """Choose the tissue that even a tight skull-strip keeps."""
+    return (smooth(solid_brain()) > 0.9) & (smooth(tissue().brain) > 0.8)
