@@ -14,7 +14,6 @@ from data_tools.scan.settings import Preprocessing
 from data_tools.simulator.scans import Simulator
 from dpnn_tf.config import load_config
 from serving.card import ModelCard, Provenance
-from serving.export.reference import fit_reference
 
 if TYPE_CHECKING:
     import keras
@@ -40,8 +39,8 @@ def export_ensemble(recipe: str, volumes: np.ndarray, base: Path) -> "keras.Mode
 
     from dpnn_tf.models.adaptive import adapt, is_adaptive
     from dpnn_tf.models.ensemble import build_ensemble
-    from serving.export.saved_model import export_model
     from tests.dpnn_tf.networks import build_network
+    from tests.synthetic.exports import export_network
 
     rng = np.random.default_rng(0)
     network = build_network(load_config(recipe).network, FDG, len(CLASSES))
@@ -76,8 +75,7 @@ def export_ensemble(recipe: str, volumes: np.ndarray, base: Path) -> "keras.Mode
         simulated=True,
         provenance=provenance,
     )
-    reference = fit_reference(volumes, MNI_GRID, range(len(volumes)))
-    export_model(build_ensemble(network, members, [1.0] * MEMBERS), card, reference, base)
+    export_network(build_ensemble(network, members, [1.0] * MEMBERS), card, volumes, base)
     outputs = {
         "probabilities": keras.layers.Softmax()(keras.layers.average(logits)),
         "projection": keras.layers.average(projections),

@@ -120,6 +120,11 @@ def differences(then: Section, now: Section) -> list[str]:
     return [f"{key}={old.get(key)}" for key in old | new if old.get(key) != new.get(key)]
 
 
+def training_differences(then: Section, now: Section) -> list[str]:
+    """List the `differences` that change what is trained. The target error is applied later."""
+    return [change for change in differences(then, now) if "target_error=" not in change]
+
+
 def flatten(keys: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested keys as ``{"section.key": value}``."""
     flat: dict[str, Any] = {}

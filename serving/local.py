@@ -13,7 +13,7 @@ from serving.export.versions import verify
 from serving.runtime import load_tensorflow
 
 if TYPE_CHECKING:
-    from serving.graph import Graph
+    from serving.export.graph import Graph
 
 
 class LocalModel:
@@ -44,7 +44,7 @@ class LocalModel:
         with self._loading:
             if self._graph is None:
                 load_tensorflow()
-                from serving.graph import Graph
+                from serving.export.graph import Graph
 
                 graph = Graph(self._version)
                 if verify(self._version)[1] != self._manifest:

@@ -1,4 +1,4 @@
-"""Probabilities that mean what they say, and the confidence below which not to answer."""
+"""Probabilities that mean what they say."""
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -7,14 +7,15 @@ from scipy.special import log_softmax
 CALIBRATION_BINS = 10
 
 
-def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
-    """The divisor of held-out logits that minimises their cross-entropy. It changes no ranking.
+def fit_temperature(logits: np.ndarray, labels: np.ndarray, equal_prior: bool = False) -> float:
+    """Find the divisor of held-out logits that minimises their cross-entropy.
 
-    The labels are softened by one scan's worth (Platt, 1999): a small set with no mistake in it
-    would otherwise ask for infinite confidence.
+    With ``equal_prior`` every class counts the same. The labels are softened by one scan's worth
+    (Platt, 1999): a small set with no mistake in it would otherwise ask for infinite confidence.
     """
     scans, classes = logits.shape
     wanted = (np.eye(classes)[labels] * scans + 1 / classes) / (scans + 1)
+    wanted *= _scan_weights(labels, equal_prior)[:, None]
     spread = float(logits.std(axis=1).mean()) or 1.0
 
     def cross_entropy(log_temperature: float) -> float:
@@ -25,28 +26,28 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     return spread * float(np.exp(best.x))
 
 
-def confidence_threshold(probabilities: np.ndarray, labels: np.ndarray, error: float) -> float:
-    """The lowest top probability down to which held-out scans are wrong at most at this rate.
-
-    One more mistake than was seen is assumed, since the threshold is picked on the scans that
-    judge it. If no threshold is good enough the result is 1, and no scan is answered.
-    """
-    confidence = probabilities.max(axis=1)
-    order = np.argsort(-confidence, kind="stable")
-    mistakes = np.cumsum(probabilities.argmax(axis=1)[order] != labels[order])
-    (good,) = np.nonzero((mistakes + 1) / np.arange(2, len(order) + 2) <= error)
-    return float(confidence[order[good[-1]]]) if len(good) else 1.0
-
-
-def reliability(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Rows of (scans, mean top probability, accuracy) for each tenth that holds a scan."""
-    confidence = probabilities.max(axis=1)
+def reliability(
+    probabilities: np.ndarray, labels: np.ndarray, equal_prior: bool = False
+) -> np.ndarray:
+    """Give rows of (scans, mean top probability, accuracy) for each tenth that holds a scan."""
+    confidence, weights = probabilities.max(axis=1), _scan_weights(labels, equal_prior)
     right = probabilities.argmax(axis=1) == labels
     bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
-    members = [bins == at for at in np.unique(bins)]
-    return np.array([(m.sum(), confidence[m].mean(), right[m].mean()) for m in members])
+    rows = []
+    for members in (bins == number for number in np.unique(bins)):
+        means = np.average([confidence[members], right[members]], 1, weights[members])
+        rows.append((weights[members].sum(), *means))
+    return np.array(rows)
 
 
-def expected_calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:
-    scans, confidence, accuracy = reliability(probabilities, labels).T
+def expected_calibration_error(
+    probabilities: np.ndarray, labels: np.ndarray, equal_prior: bool = False
+) -> float:
+    scans, confidence, accuracy = reliability(probabilities, labels, equal_prior).T
     return float(np.average(np.abs(confidence - accuracy), weights=scans))
+
+
+def _scan_weights(labels: np.ndarray, equal_prior: bool) -> np.ndarray:
+    """Weigh each scan, with a mean of 1."""
+    weights = 1 / np.bincount(labels)[labels] if equal_prior else np.ones(len(labels))
+    return weights / weights.mean()

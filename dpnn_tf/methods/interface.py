@@ -20,6 +20,11 @@ class Method(ABC):
     ) -> None:
         self.data, self.config, self.folder, self.progress = data, config, folder, progress
 
+    @property
+    def equal_prior(self) -> bool:
+        """Whether it weights the classes equally, and so is calibrated to equally common ones."""
+        return True
+
     @abstractmethod
     def fit(self, fold: Fold) -> FoldResult:
         """Learn from the fold's training scans, and score its test scans."""

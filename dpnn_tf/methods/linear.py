@@ -48,7 +48,7 @@ def tune(
     labels = class_indices([scan for _, validation in fold.inner for scan in validation], classes)
 
     def balanced_loss(logits: np.ndarray) -> float:
-        log_p = log_softmax(logits / fit_temperature(logits, labels), axis=1)
+        log_p = log_softmax(logits / fit_temperature(logits, labels, equal_prior=True), axis=1)
         return -float((log_p[np.arange(len(labels)), labels] / np.bincount(labels)[labels]).sum())
 
     best = int(np.argmin([balanced_loss(logits) for logits in inner]))

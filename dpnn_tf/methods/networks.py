@@ -28,6 +28,10 @@ class NetworkMethod(Method):
 
     _pretrained: Pretrained | None = None
 
+    @property
+    def equal_prior(self) -> bool:
+        return self.config.finetuning.balance_classes
+
     def build_for_training(self, on_cpu: bool) -> Network:
         """Build the same function of the same weights as `build`, in its fastest form to train."""
         index = self.data.index

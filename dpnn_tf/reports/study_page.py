@@ -16,7 +16,7 @@ from dpnn_tf.reports.rendering import write_page
 from dpnn_tf.study.comparison import COMPARISON_FILE, Comparison
 from dpnn_tf.study.description import HISTORY_FILE, REPORT_FILE
 from dpnn_tf.study.maps import StudyMaps
-from dpnn_tf.study.predictions import as_arrays, probability_columns
+from dpnn_tf.study.predictions import as_arrays, of_the_classes, probability_columns
 from dpnn_tf.study.results import Study
 from dpnn_tf.study.statistics import RESAMPLES
 
@@ -34,7 +34,7 @@ def write_study_page(folder: Path, anonymous: bool = False) -> Path:
     studies = {name: Study.open(folder / name) for name in names}
     study = studies[names[0]]
     table, classes = study.predictions, study.description.classes
-    scored = table[table["status"] != "refused"]
+    scored = of_the_classes(table[table["status"] != "refused"])
     arrays = as_arrays(scored, classes)
 
     listed = table.assign(confidence=table[probability_columns(classes)].max(axis=1))
@@ -59,7 +59,7 @@ def write_study_page(folder: Path, anonymous: bool = False) -> Path:
         refused=listed[listed["status"] == "refused"].to_dict("records"),
         maps=_drawn_maps(study),
         methods={name: _method(each) for name, each in studies.items()},
-        folds=_folds(table),
+        folds=_folds(of_the_classes(table)),
         resamples=RESAMPLES,
     )
 

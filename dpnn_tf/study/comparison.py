@@ -9,10 +9,10 @@ import numpy as np
 from data_tools.base.findings import refusal
 from data_tools.base.schema import Section, Stored
 from data_tools.records.index import Index
-from dpnn_tf.config import CONFIG_FILE, StudySettings, differences, load_config
+from dpnn_tf.config import CONFIG_FILE, StudySettings, load_config, training_differences
 from dpnn_tf.study import statistics
 from dpnn_tf.study.description import DESCRIPTION_FILE, StudyDescription, identity_of
-from dpnn_tf.study.predictions import as_arrays, read_predictions
+from dpnn_tf.study.predictions import as_arrays, of_the_classes, read_predictions
 
 COMPARISON_FILE = "comparison.json"
 
@@ -44,7 +44,7 @@ def refuse_another_comparison(folder: Path, index: Index, design: StudySettings)
     remedy = "For a new comparison, choose another --out."
     if StudyDescription.read(first / DESCRIPTION_FILE).data_sha256 != identity_of(index):
         raise refusal(folder, "This folder holds a comparison on other scans or labels.", remedy)
-    if changed := differences(load_config(first / CONFIG_FILE).study, design):
+    if changed := training_differences(load_config(first / CONFIG_FILE).study, design):
         keys = ", ".join(f"study.{change}" for change in changed)
         raise refusal(
             folder, f"This folder holds a comparison with another config: {keys}.", remedy
@@ -52,7 +52,7 @@ def refuse_another_comparison(folder: Path, index: Index, design: StudySettings)
 
 
 def compare_studies(folder: Path, methods: Sequence[str], classes: Sequence[str]) -> Comparison:
-    tables = [read_predictions(folder / method) for method in methods]
+    tables = [of_the_classes(read_predictions(folder / method)) for method in methods]
     resamples = statistics.resample_subjects(tables[0]["subject"].tolist())
     weights = np.vstack([np.ones(len(tables[0])), resamples])
     differences: dict[str, dict[str, Difference]] = {method: {} for method in methods[1:]}

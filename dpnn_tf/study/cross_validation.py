@@ -7,14 +7,16 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import tensorflow as tf
 from scipy.special import softmax
 
 from data_tools.base.findings import refusal
 from data_tools.base.tables import write_table
-from data_tools.records.index import PreparedData
-from dpnn_tf.methods.calibration import confidence_threshold, fit_temperature
+from data_tools.records.index import Index
+from dpnn_tf.methods.calibration import fit_temperature
 from dpnn_tf.methods.folds import Fold, FoldResult, Origin
 from dpnn_tf.methods.interface import Method
+from dpnn_tf.study.deciding import RuleFitter
 from dpnn_tf.study.description import HISTORY_FILE, identity_of
 from dpnn_tf.study.predictions import predictions_table, probability_columns
 
@@ -32,14 +34,18 @@ def fit_folds(method: Method, folds: Sequence[Fold], *, writes: bool = True) -> 
             origin = Origin(fold=fold.name, data_sha256=data_sha256, config=config)
             if file.exists():
                 result = FoldResult.load(file)
-                if result.origin not in (None, origin):
+                if result.origin and not result.origin.trains_like(origin):
                     problem = "This is of another fold, other data or another config."
                     raise refusal(file, problem, "Move it away and run the same command again.")
                 progress.say(f"Resuming: {fold.name} is already done.")
             else:
                 started = time.monotonic()
                 result = method.fit(fold)
-                result = replace(result, seconds=time.monotonic() - started, origin=origin)
+                temperature = fit_temperature(
+                    result.inner_logits, result.inner_labels, method.equal_prior
+                )
+                seconds = time.monotonic() - started
+                result = replace(result, seconds=seconds, temperature=temperature, origin=origin)
                 if writes:
                     result.save(file)
             results.append(result)
@@ -47,32 +53,30 @@ def fit_folds(method: Method, folds: Sequence[Fold], *, writes: bool = True) -> 
     return results
 
 
-def temperature_of(result: FoldResult) -> float:
-    return fit_temperature(result.inner_logits, result.inner_labels)
-
-
 def out_of_fold_predictions(
-    data: PreparedData, folds: Sequence[Fold], results: Sequence[FoldResult], target_error: float
+    index: Index, folds: Sequence[Fold], results: Sequence[FoldResult], fitter: RuleFitter
 ) -> pd.DataFrame:
-    """In the cohort's order. A fold's temperature and threshold come from its training scans."""
-    classes = data.index.classes
-    rows = {}
+    """Answer each scan by the rule of its fold, which was fitted to that fold's training scans."""
+    classes, rows = index.classes, {}
+    roles = dict.fromkeys(index.others, "other") | dict.fromkeys(index.undiagnosed, "undiagnosed")
     for fold, result in zip(folds, results, strict=True):
-        temperature = temperature_of(result)
-        inner = softmax(result.inner_logits.astype(float) / temperature, axis=1)
-        threshold = confidence_threshold(inner, result.inner_labels, target_error)
-        tested = softmax(result.test_logits.astype(float) / temperature, axis=1)
-        for scan, probabilities in zip(fold.test, tested, strict=True):
-            sure = probabilities.max() >= threshold
+        inner = softmax(result.inner_logits.astype(float) / result.temperature, axis=1)
+        tested = softmax(result.test_logits.astype(float) / result.temperature, axis=1)
+        rule = fitter.fit(fold.training, fold.others, fold.validation[: len(inner)], inner)
+        features = tf.constant(fitter.features(fold.test))
+        decided = rule.decide(tf.constant(tested, tf.float32), features)
+        statuses, reasons = decided["status"].numpy(), decided["reason"].numpy()
+        for position, scan in enumerate(fold.test):
             rows[scan] = {
                 **scan.model_dump(include={"subject", "path", "diagnosis", "site"}),
                 "fold": fold.label,
-                "predicted": classes[np.argmax(probabilities)],
-                **dict(zip(probability_columns(classes), probabilities, strict=True)),
-                "status": "ok" if sure else "indeterminate",
-                "message": "" if sure else f"Below this fold's threshold of {threshold:.3f}.",
+                "predicted": classes[np.argmax(tested[position])],
+                **dict(zip(probability_columns(classes), tested[position], strict=True)),
+                "status": statuses[position].decode(),
+                "message": reasons[position].decode(),
+                "role": roles.get(scan, "class"),
             }
-    return predictions_table([rows[scan] for scan in data.index.labelled], classes)
+    return predictions_table([rows[scan] for scan in index.cohort], classes)
 
 
 def write_history(results: Sequence[FoldResult], folder: Path) -> None:
@@ -93,6 +97,7 @@ def write_splits(folds: Sequence[Fold], folder: Path) -> None:
         roles = {"test": fold.test}
         roles |= {f"inner-{n}": part for n, (_, part) in enumerate(fold.inner, start=1)}
         roles["pretraining"] = fold.pretraining.training + fold.pretraining.validation
+        roles["none-of-these"] = fold.others
         for role, scans in roles.items():
             rows += [(fold.label, role, name) for name in dict.fromkeys(s.subject for s in scans)]
     write_table(pd.DataFrame(rows, columns=["fold", "role", "subject"]), folder / SPLITS_FILE)

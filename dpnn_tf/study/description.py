@@ -13,7 +13,7 @@ from data_tools.base.schema import Section, Stored
 from data_tools.records.index import Index
 from data_tools.scan.grid import Grid
 from data_tools.scan.settings import Intensity, Modality
-from dpnn_tf.config import CONFIG_FILE, Config, differences, load_config
+from dpnn_tf.config import CONFIG_FILE, Config, load_config, training_differences
 from dpnn_tf.methods.table import Plan
 from dpnn_tf.study.maps import MAPS_FILE
 from dpnn_tf.study.metrics import METRICS_FILE
@@ -51,6 +51,10 @@ class StudyDescription(Stored):
     voxels_sha256: tuple[str, ...] = ()
     seconds: float | None = None
     min_confidence: float | None = None
+    attainable_error: float | None = None
+    """The lowest error rate among answered scans that the cohort can show."""
+    equal_prior: bool = False
+    """Whether the probabilities were calibrated to equally common classes."""
     overlap_checked: bool | None = None
     """For an evaluation: whether the cohort was compared with the training data."""
 
@@ -105,9 +109,13 @@ def begin_or_resume(folder: Path, description: StudyDescription, config: Config)
         raise refusal(folder, "This folder holds a run on other scans or labels.", remedy)
     if earlier.baseline != description.baseline:
         raise refusal(folder, "This folder holds a run of another method.", remedy)
-    if changed := differences(load_config(folder / CONFIG_FILE), config):
+    stored = load_config(folder / CONFIG_FILE)
+    if changed := training_differences(stored, config):
         problem = f"This folder holds a run with another config: {', '.join(changed)}."
         raise refusal(folder, problem, f"To resume it, give those again. {remedy}")
+    if stored != config:  # Another target error: the folds stand, and the answers are made again.
+        (folder / METRICS_FILE).unlink(missing_ok=True)
+        write_text(folder / CONFIG_FILE, config.to_yaml())
 
 
 def training_description(model: Path) -> StudyDescription | None:

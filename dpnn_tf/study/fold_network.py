@@ -9,7 +9,7 @@ from data_tools.scan.settings import Preprocessing
 from dpnn_tf.config import CONFIG_FILE, load_config
 from dpnn_tf.methods.folds import FoldResult
 from dpnn_tf.methods.table import Plan
-from dpnn_tf.study.cross_validation import FOLDS_FOLDER, temperature_of
+from dpnn_tf.study.cross_validation import FOLDS_FOLDER
 from dpnn_tf.study.description import DESCRIPTION_FILE, StudyDescription
 
 
@@ -27,4 +27,4 @@ def load_fold_network(run: Path, fold: int) -> keras.Model:
     )
     network = Plan(config).entry.load().build(config, preprocessing, len(description.classes))
     network.set_weights(result.weights)
-    return network.classifier(temperature_of(result))
+    return network.classifier(result.temperature)

@@ -5,11 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from data_tools.base.schema import Section, Stored
 from dpnn_tf.methods.calibration import expected_calibration_error
 from dpnn_tf.study import statistics
-from dpnn_tf.study.predictions import as_arrays
+from dpnn_tf.study.predictions import as_arrays, of_the_classes
 from dpnn_tf.study.statistics import Interval
 
 METRICS_FILE = "metrics.json"
@@ -41,9 +42,22 @@ class Scores(Section):
     """95% bootstrap intervals of the three, resampled by subject."""
 
 
-class Metrics(Scores, Stored):
-    KIND: ClassVar[str] = "study"
+class GroupAnswers(Section):
+    """What became of the scans of a diagnosis that is none of the classes."""
 
+    scans: int
+    refused: int
+    given: dict[str, int]
+    """By class, the scans that were given it with the status ``ok``."""
+
+
+class Metrics(Scores, Stored):
+    """The scores are of the scans of the classes alone."""
+
+    KIND: ClassVar[str] = "study"
+    NEWEST_FORMAT: ClassVar[int] = 2
+
+    format_version: int = 2
     per_class: dict[str, ClassMetrics]
     confusion: dict[str, dict[str, int]]
     """By diagnosis, then by prediction."""
@@ -52,10 +66,16 @@ class Metrics(Scores, Stored):
     """The share of all scans, refused ones included, whose status is ``ok``."""
     accuracy_when_answered: float | None
     by_site: dict[str, Scores]
+    balanced_calibration_error: float | None = None
+    """The expected calibration error were the classes equally common. None in format 1."""
+    other_groups: dict[str, GroupAnswers] = Field(default_factory=dict)
+    undiagnosed: int = 0
+    """Scans without a diagnosis, which have a prediction and no score."""
 
 
-def compute_metrics(table: pd.DataFrame, classes: Sequence[str]) -> Metrics:
-    """At least one scan must have been scored."""
+def compute_metrics(predictions: pd.DataFrame, classes: Sequence[str]) -> Metrics:
+    """Score a predictions table, in which at least one scan of a class was not refused."""
+    table, others = of_the_classes(predictions), predictions[predictions["role"] == "other"]
     scored, answered = _scored(table), table[table["status"] == "ok"]
     confusion = pd.crosstab(scored["diagnosis"], scored["predicted"])
     confusion = confusion.reindex(index=classes, columns=classes, fill_value=0)
@@ -68,6 +88,22 @@ def compute_metrics(table: pd.DataFrame, classes: Sequence[str]) -> Metrics:
         answered=len(answered) / len(table),
         accuracy_when_answered=_defined((answered["predicted"] == answered["diagnosis"]).mean()),
         by_site={site: Scores(**_scores(rows, classes)) for site, rows in sites},
+        balanced_calibration_error=expected_calibration_error(
+            *as_arrays(scored, classes), equal_prior=True
+        ),
+        other_groups={
+            name: _group_answers(rows, classes) for name, rows in others.groupby("diagnosis")
+        },
+        undiagnosed=int((predictions["role"] == "undiagnosed").sum()),
+    )
+
+
+def _group_answers(table: pd.DataFrame, classes: Sequence[str]) -> GroupAnswers:
+    answers = table.loc[table["status"] == "ok", "predicted"]
+    return GroupAnswers(
+        scans=len(table),
+        refused=len(table) - len(_scored(table)),
+        given={name: int((answers == name).sum()) for name in classes},
     )
 
 

@@ -11,7 +11,7 @@ from data_tools.base.tables import read_table
 PREDICTIONS_FILE = "predictions.csv"
 
 _LEADING = ("subject", "path", "diagnosis", "fold", "predicted")
-_TRAILING = ("status", "site", "message")
+_TRAILING = ("status", "site", "message", "role")
 
 
 def probability_columns(classes: Sequence[str]) -> list[str]:
@@ -22,11 +22,18 @@ def predictions_table(rows: Sequence[dict[str, object]], classes: Sequence[str])
     """One row per scan. Text that a row lacks is empty, and so are a refused scan's numbers."""
     table = pd.DataFrame(rows, columns=[*_LEADING, *probability_columns(classes), *_TRAILING])
     text = [*_LEADING, *_TRAILING]
-    return table.astype(dict.fromkeys(text, object)).fillna(dict.fromkeys(text, ""))
+    blanks = dict.fromkeys(text, "") | {"role": "class"}
+    return table.astype(dict.fromkeys(text, object)).fillna(blanks)
 
 
 def read_predictions(folder: Path) -> pd.DataFrame:
-    return read_table(folder / PREDICTIONS_FILE, _LEADING + _TRAILING)
+    table = read_table(folder / PREDICTIONS_FILE, _LEADING + _TRAILING)
+    return table if "role" in table else table.assign(role="class")  # Format 1 had only classes.
+
+
+def of_the_classes(table: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the scans of other diagnoses and of none, which have no right answer."""
+    return table[table["role"] == "class"]
 
 
 def as_arrays(table: pd.DataFrame, classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,11 +11,14 @@ from data_tools.base.findings import refusal
 from data_tools.base.progress import Progress
 from data_tools.base.tables import write_table
 from data_tools.records.index import PreparedData
-from dpnn_tf.config import CONFIG_FILE
-from dpnn_tf.methods.calibration import confidence_threshold
+from dpnn_tf.config import CONFIG_FILE, Config
 from dpnn_tf.methods.circumstances import Circumstances
+from dpnn_tf.methods.folds import Fold, FoldResult
+from dpnn_tf.methods.interface import Method
 from dpnn_tf.methods.table import Plan
 from dpnn_tf.study import cross_validation
+from dpnn_tf.study.attribution import held_out_maps
+from dpnn_tf.study.deciding import RuleFitter
 from dpnn_tf.study.description import (
     DESCRIPTION_FILE,
     HISTORY_FILE,
@@ -22,12 +26,13 @@ from dpnn_tf.study.description import (
     StudyDescription,
     begin_or_resume,
 )
-from dpnn_tf.study.finishing import export_ensemble, held_out_maps
+from dpnn_tf.study.exporting import export_ensemble
 from dpnn_tf.study.maps import MAPS_FILE
 from dpnn_tf.study.metrics import METRICS_FILE, compute_metrics
-from dpnn_tf.study.predictions import PREDICTIONS_FILE, as_arrays
+from dpnn_tf.study.predictions import PREDICTIONS_FILE, as_arrays, of_the_classes
 from dpnn_tf.study.splits import make_folds
-from serving.export.versions import list_versions
+from serving.card import ModelCard
+from serving.export.versions import CARD_FILE, list_versions
 
 RUN_NAMES = (
     *RESULT_NAMES,
@@ -56,38 +61,51 @@ def run_study(data: PreparedData, plan: Plan, out: Path, progress: Progress) -> 
         method = plan.entry.load()(data, config, out, progress)
         results = cross_validation.fit_folds(method, folds)
 
-        started = time.monotonic()
-        target_error, classes = config.study.target_error, data.index.classes
-        table = cross_validation.out_of_fold_predictions(data, folds, results, target_error)
-        metrics = compute_metrics(table, classes)
-        # To the ensemble every scan is a training scan, so all of them may set its threshold.
-        min_confidence = confidence_threshold(*as_arrays(table, classes), target_error)
-        if _lacks_maps_or_model(out, plan):
-            network = method.build(config, data.index.preprocessing, len(classes))
-            members = list(zip(folds, results, strict=True))
-            maps = held_out_maps(data, network, members, table, progress)
-            maps.save(out)
-            if not list_versions(out / "model"):
-                export_ensemble(
-                    data, config, network, results, metrics, maps, min_confidence, out / "model"
-                )
-        seconds = sum(result.seconds for result in results) + time.monotonic() - started
-        circumstances = Circumstances(
-            description.modality,
-            description.unlabelled_scans,
-            pretrained_once=folds[0].pretraining == folds[1].pretraining,
-        )
-        outcome = {
-            "seconds": seconds,
-            "min_confidence": min_confidence,
-            "method_text": method.describe(config, circumstances),
-        }
-        description = description.model_copy(update=outcome)
-        description.write(out / DESCRIPTION_FILE)
-        cross_validation.write_history(results, out)
-        write_table(table, out / PREDICTIONS_FILE)
-        metrics.write(out / METRICS_FILE)
+        _finish(method, plan, folds, results, description)
         _delete_checkpoints(out / "checkpoints")
+
+
+def _finish(
+    method: Method,
+    plan: Plan,
+    folds: Sequence[Fold],
+    results: Sequence[FoldResult],
+    description: StudyDescription,
+) -> None:
+    """Write the predictions, and the maps and the model if they are missing, from the folds."""
+    started = time.monotonic()
+    data, config, out = method.data, plan.config, method.folder
+    index = data.index
+    fitter = RuleFitter(data, config.study.target_error)
+    table = cross_validation.out_of_fold_predictions(index, folds, results, fitter)
+    metrics = compute_metrics(table, index.classes)
+    # To the ensemble every scan is a training scan, so all of them may set its rule.
+    probabilities, _ = as_arrays(of_the_classes(table), index.classes)
+    rule = fitter.fit(index.labelled, index.others, index.labelled, probabilities)
+    if plan.entry.exported:
+        network = method.build(config, index.preprocessing, len(index.classes))
+        if not (out / MAPS_FILE).exists():
+            members = list(zip(folds, results, strict=True))
+            held_out_maps(data, network, members, table, method.progress).save(out)
+        if not _has_model(out, config):
+            export_ensemble(method, network, results, probabilities, rule, metrics, out / "model")
+
+    circumstances = Circumstances(
+        description.modality,
+        description.unlabelled_scans,
+        pretrained_once=folds[0].pretraining == folds[1].pretraining,
+    )
+    outcome = {
+        "seconds": sum(result.seconds for result in results) + time.monotonic() - started,
+        "min_confidence": rule.threshold.confidence,
+        "attainable_error": rule.threshold.attainable_error,
+        "equal_prior": method.equal_prior,
+        "method_text": method.describe(config, circumstances),
+    }
+    description.model_copy(update=outcome).write(out / DESCRIPTION_FILE)
+    cross_validation.write_history(results, out)
+    write_table(table, out / PREDICTIONS_FILE)
+    metrics.write(out / METRICS_FILE)
 
 
 def run_one_fold(
@@ -113,15 +131,20 @@ def assist(data: PreparedData, plan: Plan, out: Path, progress: Progress) -> Non
         cross_validation.fit_folds(method, folds, writes=False)
 
 
-def _lacks_maps_or_model(out: Path, plan: Plan) -> bool:
-    has_both = (out / MAPS_FILE).exists() and bool(list_versions(out / "model"))
-    return plan.entry.exported and not has_both
+def _has_model(out: Path, config: Config) -> bool:
+    """Tell whether the newest version was exported for the config's target error."""
+    versions = list_versions(out / "model")
+    if not versions:
+        return False
+    card = ModelCard.read(versions[max(versions)] / CARD_FILE)
+    return card.target_error == config.study.target_error
 
 
 def _is_finished(out: Path, plan: Plan) -> bool:
-    """A result that has been deleted is made again from the folds."""
-    scored = (out / PREDICTIONS_FILE).exists() and (out / METRICS_FILE).exists()
-    return scored and not _lacks_maps_or_model(out, plan)
+    """Tell whether every result is there. One that was deleted is made again from the folds."""
+    if not ((out / PREDICTIONS_FILE).exists() and (out / METRICS_FILE).exists()):
+        return False
+    return not plan.entry.exported or ((out / MAPS_FILE).exists() and _has_model(out, plan.config))
 
 
 def _delete_checkpoints(folder: Path) -> None:

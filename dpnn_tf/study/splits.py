@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from data_tools.base.findings import Finding, refusal, stop_on_errors
-from data_tools.cohort.labels import subject_key
-from data_tools.records.index import Index
+from data_tools.records.index import Index, ScanEntry
 from dpnn_tf.config import StudySettings
 from dpnn_tf.methods.folds import Fold
 from dpnn_tf.training.scans import PretrainingScans, Scans
@@ -17,16 +16,12 @@ SMALLEST_SHARED_POOL = 50
 _POOL_VALIDATION_PARTS = 10
 
 
-def pretraining_pool(index: Index) -> Scans:
-    """The unlabelled scans of people outside the cohort, so none is any fold's test subject."""
-    return _without(index.unlabelled, index.labelled)
-
-
 def make_folds(index: Index, settings: StudySettings) -> list[Fold]:
     """The same cohort, seed and number of folds give the same folds to every method."""
     rng = np.random.default_rng(settings.seed)
     tests = _test_sets(index.labelled, settings, rng)
-    pool = pretraining_pool(index)
+    extras = _assign(index.others + index.undiagnosed, tests, settings)
+    pool = index.pretraining_pool
     shared = None
     if len({scan.subject for scan in pool}) >= SMALLEST_SHARED_POOL:
         held_out = _deal(pool, _POOL_VALIDATION_PARTS, rng)[0]
@@ -44,7 +39,9 @@ def make_folds(index: Index, settings: StudySettings) -> list[Fold]:
         inner = tuple((_without(training, part), part) for part in parts)
         name = f"fold-{number}"
         own = PretrainingScans(f"{name}/pretraining", inner[0][0] + pool, inner[0][1])
-        folds.append(Fold(name, label, training, tests[label], inner, shared or own))
+        test = tests[label] + extras[label]
+        others = _without(index.others, test)
+        folds.append(Fold(name, label, training, test, inner, shared or own, others))
     return folds
 
 
@@ -68,19 +65,41 @@ def _test_sets(scans: Scans, settings: StudySettings, rng: np.random.Generator) 
     }
 
 
+def _assign(scans: Scans, tests: dict[str, Scans], settings: StudySettings) -> dict[str, Scans]:
+    """Give each scan that is of no class a fold to be tested in.
+
+    It is the fold that tests its person, or else that of its site or fold column, or else a random
+    one. The folds of the classes do not depend on these scans.
+    """
+    rng = np.random.default_rng([settings.seed, 1])
+    dealt = zip(tests, _deal(scans, len(tests), rng), strict=False)
+    at_random = {scan: label for label, part in dealt for scan in part}
+    of_patients = {scan.person: label for label, test in tests.items() for scan in test}
+    assigned: dict[str, list[ScanEntry]] = {label: [] for label in tests}
+    for scan in scans:
+        stated = scan.site if settings.split == "site" else scan.fold
+        if scan.person in of_patients:
+            assigned[of_patients[scan.person]].append(scan)
+        elif stated in tests:
+            assigned[str(stated)].append(scan)
+        else:
+            assigned[at_random[scan]].append(scan)
+    return {label: tuple(part) for label, part in assigned.items()}
+
+
 def _deal(scans: Scans, parts: int, rng: np.random.Generator) -> list[Scans]:
     """Shuffle the subjects, sort them by class and deal them out like cards."""
     by_id = sorted(scans, key=lambda scan: scan.subject)
-    diagnosis = {subject_key(scan.subject): scan.diagnosis or "" for scan in by_id}
+    diagnosis = {scan.person: scan.diagnosis or "" for scan in by_id}
     names = list(diagnosis)
     order = sorted((names[at] for at in rng.permutation(len(names))), key=diagnosis.__getitem__)
     hands = [set(order[start::parts]) for start in range(min(parts, len(order)))]
-    return [tuple(scan for scan in scans if subject_key(scan.subject) in hand) for hand in hands]
+    return [tuple(scan for scan in scans if scan.person in hand) for hand in hands]
 
 
 def _without(scans: Scans, held_out: Scans) -> Scans:
-    people = {subject_key(scan.subject) for scan in held_out}
-    return tuple(scan for scan in scans if subject_key(scan.subject) not in people)
+    people = {scan.person for scan in held_out}
+    return tuple(scan for scan in scans if scan.person not in people)
 
 
 def _missing_classes(label: str, training: Scans, classes: Sequence[str]) -> list[Finding]:

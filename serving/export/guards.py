@@ -1,12 +1,12 @@
-"""The graph's first steps. Callers in other languages skip our preprocessing, so it cannot be
-trusted to have run: whatever is not a usable volume ends in INVALID_ARGUMENT."""
+"""The graph's first steps, which end whatever is not a usable volume in INVALID_ARGUMENT.
+
+Callers in other languages skip our preprocessing, so it cannot be trusted to have run.
+"""
 
 import numpy as np
 import tensorflow as tf
 
-from data_tools.scan.filters import filter_axes
 from data_tools.scan.settings import Preprocessing
-from serving.export.reference import CohortReference, region_cells
 
 SPACE = [1, 2, 3]
 SMALLEST_UNIT = 1e-25
@@ -18,35 +18,26 @@ MIN_BRAIN_UPTAKE = 0.1
 
 
 def admit(
-    volume: tf.Tensor, preprocessing: Preprocessing, reference: CohortReference
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """Check and scale ``[batch, x, y, z]``; return it and its lattice, ``[batch, cells]``."""
+    volume: tf.Tensor, preprocessing: Preprocessing, weights: np.ndarray | None, peaks: np.ndarray
+) -> tf.Tensor:
+    """Check ``[batch, x, y, z]``, multiply it by any voxel ``weights``, and scale its intensity."""
     # The server does not enforce a signature's shape.
     volume = tf.ensure_shape(volume, [None, *preprocessing.grid.shape], name="volume_shape")
     volume = _require(volume, tf.shape(volume)[0] > 0, "The batch holds no volume.")
+    if weights is not None:
+        volume = volume * weights
     if preprocessing.intensity == "none":
-        scaled = _within_training_range(volume, reference.peak_range)
-    else:
-        scaled = _scale(volume, by_magnitude=preprocessing.intensity == "magnitude")
-    cells = tf.reshape(filter_axes(scaled, reference.smoothers, tf), [-1, reference.centre.size])
-    if preprocessing.modality == "fdg":
-        brain = reference.centre * (reference.centre > 0.5 * reference.centre.max())
-        uptake = tf.linalg.matvec(cells, brain / np.dot(brain, reference.centre))
-        scaled = _require(
-            scaled,
-            uptake > MIN_BRAIN_UPTAKE,
-            "The volume is empty where the model expects a brain.",
-        )
-    return scaled, cells
+        return _within_training_range(volume, peaks)
+    return _scale(volume, by_magnitude=preprocessing.intensity == "magnitude")
 
 
-def distances(cells: tf.Tensor, reference: CohortReference) -> tf.Tensor:
-    """`CohortReference.distances` for a batch: ``[batch, 2]``."""
-    z_scores = (cells - reference.centre) / reference.spread
-    amounts = tf.clip_by_value(tf.matmul(z_scores, reference.nuisance_inverse.T), -1, 1)
-    squares = tf.square(z_scores - tf.matmul(amounts, reference.nuisance.T))
-    worst = tf.math.top_k(squares, region_cells(reference.centre.size), sorted=False).values
-    return tf.sqrt(tf.stack([tf.reduce_mean(squares, 1), tf.reduce_mean(worst, 1)], axis=1))
+def require_brain(scaled: tf.Tensor, regional_means: tf.Tensor, usual_uptake: float) -> tf.Tensor:
+    """Pass ``scaled`` on if its brain has a fair share of the cohort's ``usual_uptake``."""
+    return _require(
+        scaled,
+        tf.reduce_mean(regional_means, axis=1) > MIN_BRAIN_UPTAKE * usual_uptake,
+        "The volume is empty where the model expects a brain.",
+    )
 
 
 def _require(value: tf.Tensor, holds: tf.Tensor, message: str) -> tf.Tensor:
@@ -73,14 +64,16 @@ def _scale(volume: tf.Tensor, by_magnitude: bool) -> tf.Tensor:
     usable = mean > SMALLEST_UNIT
     if by_magnitude:
         usable |= _is_zero(values)
-    mean = _require(mean, usable, "The volume is empty, negative or too faint to scale.")
+    mean = _require(
+        mean, usable, "The volume is empty where the model looks, negative or too faint to scale."
+    )
     above = tf.cast(values > mean / 8, tf.float32)
     count = tf.reduce_sum(above, SPACE, keepdims=True)
     total = tf.reduce_sum(above * values, SPACE, keepdims=True)
     return volume * tf.math.divide_no_nan(count, total)
 
 
-def _within_training_range(volume: tf.Tensor, peak_range: tuple[float, float]) -> tf.Tensor:
+def _within_training_range(volume: tf.Tensor, peak_range: np.ndarray) -> tf.Tensor:
     low, high = peak_range[0] / PEAK_TOLERANCE, peak_range[1] * PEAK_TOLERANCE
     values = tf.abs(volume)
     with tf.control_dependencies([_finite_mean(values)]):

@@ -4,33 +4,73 @@ Every output's first dimension is the batch, as TF Serving's batching demands.
 """
 
 import hashlib
+from dataclasses import dataclass, replace
 
 import keras
+import numpy as np
 import tensorflow as tf
 
+from data_tools.scan.regions import regional_means
+from data_tools.scan.space.template import brain_mask
 from serving.card import ModelCard
 from serving.export.attribution import Forward, attribute
-from serving.export.guards import admit, distances
-from serving.export.reference import CohortReference
+from serving.export.decision import DecisionRule
+from serving.export.gates.interface import Gate
+from serving.export.guards import admit, require_brain
+from serving.export.statistics import CohortStatistics
+from serving.export.threshold import Threshold
 
 Outputs = dict[str, tf.Tensor]
 
 
-def trace_signatures(
-    network: keras.Model, card: ModelCard, reference: CohortReference
-) -> dict[str, tf.types.experimental.ConcreteFunction]:
-    forward = _with_constant_weights(network)
+@dataclass(frozen=True)
+class ModelParts:
+    """All that an export is made of."""
+
+    forward: Forward
+    """From scaled volumes ``[batch, x, y, z]`` to calibrated ``logits`` and any ``projection``. It
+    must be differentiable, and must not need XLA, which TF Serving has off."""
+    card: ModelCard
+    statistics: CohortStatistics
+    gate: Gate
+    correction: np.ndarray | None = None
+    """``[x, y, z]``: in an adapted model, what the new hospital's scans are multiplied by."""
+
+    @property
+    def rule(self) -> DecisionRule:
+        card, gate = self.card, self.gate
+        if card.adaptation:
+            limits = gate.limits * np.array(card.adaptation.limit_factors, np.float32)
+            gate = replace(gate, limits=limits)
+        threshold = Threshold(card.min_confidence, card.target_error, card.attainable_error)
+        return DecisionRule(card.classes, gate, threshold)
+
+    def admit(self, volume: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Check and scale volumes as they are sent; return them and their gate's features."""
+        settings, weights = self.card.preprocessing, self.correction
+        is_fdg = settings.modality == "fdg"
+        if is_fdg and settings.version > 1 and weights is None:
+            weights = brain_mask(settings.grid).astype(np.float32)
+        scaled = admit(volume, settings, weights, self.statistics.peak_range)
+        features = self.gate.features(scaled, settings.grid)
+        if is_fdg:
+            usual_uptake = regional_means(self.statistics.mean, settings.grid).mean()
+            scaled = require_brain(scaled, features, float(usual_uptake))
+        return scaled, features
+
+
+def trace_signatures(parts: ModelParts) -> dict[str, tf.types.experimental.ConcreteFunction]:
+    card, forward = parts.card, parts.forward
     card_json = card.model_dump_json().encode()
 
     def answer(volume: tf.Tensor) -> tuple[tf.Tensor, Outputs]:
-        scaled, cells = admit(volume, card.preprocessing, reference)
-        outputs = forward(scaled)
-        probabilities = tf.nn.softmax(outputs["logits"])
-        unlikeness = distances(cells, reference) / reference.limits
+        scaled, features = parts.admit(volume)
+        outputs = dict(forward(scaled))
+        probabilities = tf.nn.softmax(outputs.pop("logits"))
         return scaled, {
             "probabilities": probabilities,
-            "projection": outputs["projection"],
-            **_decide(probabilities, unlikeness, card),
+            **outputs,
+            **parts.rule.decide(probabilities, features),
             "card_sha256": tf.fill(tf.shape(scaled)[:1], hashlib.sha256(card_json).hexdigest()),
         }
 
@@ -41,7 +81,7 @@ def trace_signatures(
         scaled, outputs = answer(volume)
         predicted = tf.argmax(outputs["probabilities"], axis=1)
         chosen = tf.one_hot(predicted, len(card.classes), True, False)
-        return {**outputs, "attribution": attribute(forward, scaled, reference.mean, chosen)}
+        return {**outputs, "attribution": attribute(forward, scaled, parts.statistics.mean, chosen)}
 
     def model_card(ask: tf.Tensor) -> Outputs:
         return {"card": tf.fill([tf.size(ask)], card_json)}
@@ -58,41 +98,8 @@ def trace_signatures(
     }
 
 
-def _with_constant_weights(network: keras.Model) -> Forward:
-    """An export without variables has none to lose, and kernels lay constant filters out once."""
+def with_constant_weights(network: keras.Model) -> Forward:
+    """Freeze a network. An export without variables has none to lose, and is laid out once."""
     trainable = [tf.constant(variable.numpy()) for variable in network.trainable_variables]
     others = [tf.constant(variable.numpy()) for variable in network.non_trainable_variables]
     return lambda scaled: network.stateless_call(trainable, others, scaled, training=False)[0]
-
-
-def _decide(probabilities: tf.Tensor, unlikeness: tf.Tensor, card: ModelCard) -> Outputs:
-    """``unlikeness`` is ``[batch, (overall, worst region)]``, with 1 at the limit."""
-    rate = f"an error rate of {100 * card.target_error:g}% among answered scans"
-    # Each test is for the good case, so that a NaN fails it.
-    tests = [
-        (
-            unlikeness[:, 0] <= 1,
-            "The scan is unlike the training cohort overall. Check its alignment and orientation, "
-            "and that it is the same kind of scan.",
-        ),
-        (
-            unlikeness[:, 1] <= 1,
-            "One region of the scan is unlike the training cohort. Look for a lesion, an artefact "
-            "or a misalignment.",
-        ),
-        (
-            tf.reduce_max(probabilities, axis=1) >= card.min_confidence,
-            f"The top probability is below {card.min_confidence:.3f}, the threshold set for {rate}."
-            if card.min_confidence < 1
-            else f"This model answers no scan: in training, no confidence was enough for {rate}.",
-        ),
-    ]
-    reason = tf.constant("")
-    for passed, otherwise in reversed(tests):
-        reason = tf.where(passed, reason, otherwise)
-    return {
-        "predicted": tf.gather(card.classes, tf.argmax(probabilities, axis=1)),
-        "status": tf.where(reason == "", "ok", "indeterminate"),
-        "reason": reason,
-        "unlikeness": tf.reduce_max(unlikeness, axis=1),
-    }

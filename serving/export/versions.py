@@ -20,6 +20,7 @@ from serving.card import ModelCard
 GRAPH_FILE = "saved_model.pb"
 CARD_FILE = "assets.extra/model_card.json"
 MANIFEST_FILE = "assets.extra/manifest.json"
+STATISTICS_FILE = "assets.extra/statistics.npz"
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 
 _INNER_PATH = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*")

@@ -45,7 +45,8 @@ def test_a_run_that_was_stopped_after_its_folds_is_finished(stored):
     before = Study.open(stored / "run").predictions
     (stored / "run" / "metrics.json").unlink()
     shutil.rmtree(stored / "run" / "model")
-    pd.testing.assert_frame_equal(api.train(stored / "data", stored / "run").predictions, before)
+    after = api.train(stored / "data", stored / "run").predictions
+    pd.testing.assert_frame_equal(after.drop(columns="message"), before.drop(columns="message"))
     assert probability_of_left(stored) == pytest.approx(0.94868, abs=1e-5)
 
 

@@ -8,20 +8,21 @@ import numpy as np
 import pytest
 
 from data_tools.base.schema import PackedArray
-from data_tools.scan.grid import Grid
+from data_tools.scan.grid import MNI_GRID
 from data_tools.scan.settings import Preprocessing
 from serving.card import ModelCard, Provenance
 from serving.export.publish import publish
-from serving.export.reference import fit_reference
 
-GRID = Grid(shape=(14, 18, 12), voxel_mm=8.0, origin_mm=(-52.0, -68.0, -44.0))
+GRID = MNI_GRID.with_voxel_size(10.0)
 CLASSES = ("PD", "MSA", "Lähmung")
 
 
 def phantoms(count, seed=0):
     """Noisy egg-shaped heads, brighter at the front, scaled by SPM's global mean."""
     x, y, z = GRID.axes_mm()
-    head = np.exp(-(((x / 36) ** 2 + (y / 50) ** 2 + (z / 30) ** 2) ** 2)) * (1 + y / 120)
+    head = np.exp(-(((x / 56) ** 2 + ((y + 18) / 70) ** 2 + ((z - 15) / 50) ** 2) ** 2)) * (
+        1 + y / 200
+    )
     noisy = head * np.random.default_rng(seed).normal(1, 0.1, (count, *GRID.shape))
     return np.array([v / v[v > v.mean() / 8].mean() for v in noisy], np.float32)
 
@@ -44,7 +45,9 @@ def build_card(modality="fdg", intensity="global_mean", min_confidence=0.0):
         preprocessing=Preprocessing(modality=modality, grid=GRID, intensity=intensity),
         min_confidence=min_confidence,
         target_error=0.05,
-        typical_projections=dict.fromkeys(CLASSES, PackedArray.pack(np.zeros((18, 12, 2)))),
+        typical_projections=dict.fromkeys(
+            CLASSES, PackedArray.pack(np.zeros((*GRID.shape[1:], 2)))
+        ),
         simulated=True,
         provenance=Provenance(
             recipe="stand-in",
@@ -63,16 +66,20 @@ def export_stand_in(tmp_path_factory):
     made = {}
 
     def export(seed=0, **settings):
-        from serving.export.saved_model import export_model
+        from tests.synthetic.exports import export_network
 
         key = (seed, *sorted(settings.items()))
         if key not in made:
             network, card = build_network(seed), build_card(**settings)
-            reference = fit_reference(phantoms(30), GRID, range(30))
             run = tmp_path_factory.mktemp("run")
-            version = export_model(network, card, reference, run / "model")
+            version, parts = export_network(network, card, phantoms(30), run / "model")
             made[key] = SimpleNamespace(
-                network=network, card=card, reference=reference, run=run, version=version
+                network=network,
+                card=card,
+                parts=parts,
+                mean=parts.statistics.mean,
+                run=run,
+                version=version,
             )
         return made[key]
 

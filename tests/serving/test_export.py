@@ -1,5 +1,7 @@
 """The export as we run it and as TensorFlow's C++ loader does, against Keras and NumPy."""
 
+from dataclasses import replace
+
 import keras
 import numpy as np
 import pytest
@@ -10,13 +12,16 @@ from scipy.special import logsumexp, softmax
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
+from data_tools.base.findings import RefusalError
 from data_tools.scan.intensity import scale_intensity
 from serving.backend import InvalidInputError
 from serving.card import ModelCard
-from serving.export.saved_model import export_model
-from serving.export.versions import GRAPH_FILE, WARMUP_FILE
+from serving.export.saved_model import Expectation, export_model
+from serving.export.versions import GRAPH_FILE, WARMUP_FILE, list_versions
 from serving.local import LocalModel
+from tests.serving.conftest import phantoms
 from tests.serving.cpp_loader import CppModel
+from tests.synthetic.exports import export_network
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +87,7 @@ def test_the_card_signature_gives_the_card(model, loaded):
 def test_attribution_matches_integrated_gradients_in_keras(model, loaded, volumes):
     outputs = loaded.run("explain", {"volume": volumes * 40})
     chosen = int(outputs["probabilities"][1].argmax())
-    baseline, difference = model.reference.mean, volumes[1] - model.reference.mean
+    baseline, difference = model.mean, volumes[1] - model.mean
     path = tf.constant([baseline + np.float32((k + 0.5) / 8) * difference for k in range(8)])
     with tf.GradientTape() as tape:
         tape.watch(path)
@@ -95,7 +100,7 @@ def test_attribution_matches_integrated_gradients_in_keras(model, loaded, volume
 
 
 def test_attribution_lies_where_the_scan_differs_from_the_mean(strict_model):
-    volume = strict_model.reference.mean.copy()
+    volume = strict_model.mean.copy()
     volume[2:5, 7:11, 4:8] *= 0.5
     outputs = LocalModel(strict_model.version).run("explain", {"volume": volume[None]})
     attribution = outputs["attribution"][0]
@@ -126,12 +131,12 @@ def test_the_graph_needs_nothing_that_tf_serving_lacks(model):
 
 def test_a_network_that_needs_xla_is_not_exported(model, tmp_path):
     """Keras compiles grouped convolutions with XLA, and the wheel's loader would run them."""
-    volume = keras.Input(model.reference.mean.shape)
+    volume = keras.Input(model.mean.shape)
     maps = keras.layers.Conv2D(6, 1, groups=2)(volume)
     logits = keras.layers.Dense(3)(keras.layers.Flatten()(maps))
     grouped = keras.Model(volume, {"logits": logits, "projection": maps})
     with pytest.raises(ValueError, match="XLA"):
-        export_model(grouped, model.card, model.reference, tmp_path)
+        export_network(grouped, model.card, phantoms(9), tmp_path)
 
 
 def test_the_export_names_no_folder(model):
@@ -142,7 +147,7 @@ def test_the_export_names_no_folder(model):
 @given(exponent=st.floats(-44, 37))
 @example(exponent=-40)
 def test_other_units_give_the_same_answer_or_none(model, loaded, generic_loaded, exponent):
-    volumes = model.reference.mean[None]
+    volumes = model.mean[None]
     for each in (loaded, generic_loaded):
         expected = answer(each, volumes)["probabilities"]
         try:
@@ -188,13 +193,29 @@ def test_no_output_filter_skips_the_guards(model, loaded, volumes):
 
 def test_unlike_scans_are_indeterminate_one_by_one(model, loaded, volumes):
     volumes[1] = volumes[1, :, ::-1]
-    volumes[3, 4:6, 9:11, 5:7] = 0
+    volumes[3, 3:8, 8:13, 5:11] = 0
     volumes = np.float32([scale_intensity(volume, "global_mean") for volume in volumes])
     outputs = answer(loaded, volumes)
     assert [status == b"ok" for status in outputs["status"]] == [True, False, True, False, True]
-    assert b"overall" in outputs["reason"][1]
-    expected = [(model.reference.distances(v) / model.reference.limits).max() for v in volumes]
-    np.testing.assert_allclose(outputs["unlikeness"], expected, rtol=1e-4)
+    assert b"unlike the training cohort" in outputs["reason"][1]
+    scaled, features = model.parts.admit(tf.constant(volumes))
+    expected = model.parts.rule.decide(tf.nn.softmax(model.network(scaled)["logits"]), features)
+    np.testing.assert_allclose(outputs["unlikeness"], expected["unlikeness"], rtol=1e-3)
+
+
+def test_an_export_that_departs_from_its_members_is_not_published(model, volumes, tmp_path):
+    logits = model.network(volumes)["logits"].numpy() + np.float32([0.1, 0, 0])
+    with pytest.raises(RefusalError, match="does not answer as the trained networks do"):
+        export_model(model.parts, Expectation(volumes, logits), tmp_path)
+    assert not list_versions(tmp_path)
+
+
+def test_a_model_that_answers_no_scan_does_not_answer_a_certain_one(model, volumes):
+    card = model.card.model_copy(update={"min_confidence": 1.0, "attainable_error": 0.12})
+    _, features = model.parts.admit(tf.constant(volumes[:1]))
+    decided = replace(model.parts, card=card).rule.decide(tf.constant([[1.0, 0, 0]]), features)
+    assert decided["status"].numpy()[0] == b"indeterminate"
+    assert b"It can show 12%" in decided["reason"].numpy()[0]
 
 
 def test_low_confidence_is_indeterminate(strict_model, volumes):

@@ -41,7 +41,7 @@ def densities(maps, index):
 def trained_and_randomised(data_folder, run):
     """Randomising shuffles each array of the compression and classification parts."""
     load_tensorflow()
-    from dpnn_tf.study.finishing import held_out_maps
+    from dpnn_tf.study.attribution import held_out_maps
     from tests.dpnn_tf.networks import build_network
 
     data, config = PreparedData.open(data_folder), load_config(run / "config.yaml")

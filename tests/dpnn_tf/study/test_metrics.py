@@ -9,7 +9,6 @@ from scipy.stats import binomtest
 from sklearn import metrics as reference
 
 from dpnn_tf.methods.calibration import (
-    confidence_threshold,
     expected_calibration_error,
     fit_temperature,
 )
@@ -102,12 +101,13 @@ def test_a_few_scans_without_a_mistake_do_not_give_certainty():
     assert softmax(logits[0] / fit_temperature(logits, logits.argmax(axis=1))).max() < 0.96
 
 
-def test_the_threshold_gives_its_error_rate_on_new_scans():
-    (logits, labels), (new_logits, new_labels) = (calibrated_sample(8000, seed) for seed in (1, 2))
-    threshold = confidence_threshold(softmax(logits, axis=1), labels, error=0.05)
-    answered = softmax(new_logits, axis=1).max(axis=1) >= threshold
-    assert np.mean((new_logits.argmax(1) != new_labels)[answered]) == pytest.approx(0.05, abs=0.01)
-    assert confidence_threshold(softmax(-logits, axis=1), labels, error=0.05) == 1
+def test_calibrating_to_an_equal_prior_ignores_how_common_the_classes_are():
+    logits, labels = calibrated_sample(20_000, seed=1)
+    kept = (labels == 0) | (np.arange(len(labels)) % 10 == 0)
+    logits, labels = logits[kept], labels[kept]
+    assert fit_temperature(logits, labels, equal_prior=True) == pytest.approx(1, rel=0.06)
+    probabilities = softmax(logits, axis=1)
+    assert expected_calibration_error(probabilities, labels, equal_prior=True) < 0.02
 
 
 def test_calibration_error_by_hand():

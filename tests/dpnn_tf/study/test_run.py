@@ -13,7 +13,6 @@ from data_tools.records.index import PreparedData
 from dpnn_tf import api
 from dpnn_tf.config import load_config
 from dpnn_tf.methods.folds import FoldResult
-from dpnn_tf.study.cross_validation import temperature_of
 from dpnn_tf.study.results import Study
 from tests.dpnn_tf.networks import build_network
 
@@ -60,7 +59,7 @@ def test_the_export_agrees_with_the_trained_networks(prepared, run, model):
     logits = []
     for result in map(FoldResult.load, (run / "folds").iterdir()):
         network.set_weights(result.weights)
-        logits.append(network.whole()(np.stack(volumes))["logits"] / temperature_of(result))
+        logits.append(network.whole()(np.stack(volumes))["logits"] / result.temperature)
     exported = [list(p.probabilities.values()) for p in model.predictor.predict_volumes(volumes)]
     np.testing.assert_allclose(exported, softmax(np.mean(logits, axis=0), axis=1), atol=1e-5)
 

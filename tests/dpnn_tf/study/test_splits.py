@@ -1,12 +1,11 @@
 from collections import Counter
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from data_tools.base.findings import RefusalError
-from data_tools.records.index import ScanEntry
+from data_tools.records.index import Index, ScanEntry
 from dpnn_tf.config import StudySettings
 from dpnn_tf.study.splits import make_folds
 
@@ -18,9 +17,11 @@ def scan(subject, diagnosis=None, visit=0, **columns):
     return ScanEntry(subject=subject, path=path, diagnosis=diagnosis, **columns, **UNUSED)
 
 
-def index_of(labelled, unlabelled=()):
+def index_of(labelled, unlabelled=(), **extras):
     classes = tuple(sorted({s.diagnosis for s in labelled}))
-    return SimpleNamespace(labelled=tuple(labelled), unlabelled=tuple(unlabelled), classes=classes)
+    groups = {"labelled": labelled, "unlabelled": unlabelled, **extras}
+    scans = {name: tuple(group) for name, group in groups.items()}
+    return Index.model_construct(counts=dict.fromkeys(classes, 0), **scans)
 
 
 def subjects(*groups):
@@ -101,3 +102,18 @@ def test_an_id_that_lost_its_zeros_stays_with_its_twin():
     for fold in make_folds(index_of(labelled, [scan("07")]), StudySettings()):
         assert not set(map(int, subjects(fold.test))) & set(map(int, subjects(fold.training)))
         assert "07" not in subjects(fold.pretraining.training)
+
+
+@given(st.integers(0, 99), st.sampled_from(["subject", "site"]))
+def test_scans_of_no_class_are_tested_once_by_a_fold_that_never_saw_their_person(seed, split):
+    labelled = [scan(str(n), "ab"[n % 2], site="XY"[n // 10]) for n in range(20)]
+    others = [scan(f"o{n // 2}", "HC", n, site="XYZ"[n % 3]) for n in range(14)]
+    undiagnosed = [scan(name, "unknown", site="Y") for name in ("3", "o1", "new")]
+    settings = StudySettings(seed=seed, split=split)
+    folds = make_folds(index_of(labelled, others=others, undiagnosed=undiagnosed), settings)
+    assert Counter(s for fold in folds for s in fold.test) == Counter(
+        labelled + others + undiagnosed
+    )
+    for fold, plain in zip(folds, make_folds(index_of(labelled), settings), strict=True):
+        assert (fold.training, fold.inner) == (plain.training, plain.inner)
+        assert not subjects(fold.test) & subjects(fold.training, fold.others)

@@ -27,6 +27,10 @@ class Graph:
         except Exception as error:  # TensorFlow raises a dozen types for a graph it cannot read.
             raise self._unusable(f"TensorFlow cannot load this model: {_cause(error)}") from error
 
+    def network(self, scaled: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Run the ensemble alone, without guards or decision. Format 1 does not keep it apart."""
+        return self._saved_model.network(scaled)
+
     def run(self, signature: str, inputs: Mapping[str, np.ndarray]) -> Tensors:
         """Compute all the outputs of a signature, or raise `InvalidInputError`."""
         if signature not in self._signatures:

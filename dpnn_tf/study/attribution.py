@@ -1,8 +1,7 @@
-"""From the folds' trained networks to the study's maps and the exported ensemble."""
+"""From the folds' trained networks to the study's projections and attribution maps."""
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,20 +10,12 @@ import tensorflow as tf
 from data_tools.base.archives import Arrays
 from data_tools.base.parallel import ordered_map
 from data_tools.base.progress import Progress
-from data_tools.base.schema import PackedArray
 from data_tools.records.index import PreparedData
-from dpnn_tf.config import Config
 from dpnn_tf.methods.folds import Fold, FoldResult
-from dpnn_tf.models.ensemble import build_ensemble
 from dpnn_tf.models.network import Network
-from dpnn_tf.study.cross_validation import temperature_of
 from dpnn_tf.study.maps import MapCollector, StudyMaps
-from dpnn_tf.study.metrics import Metrics
-from dpnn_tf.study.predictions import as_arrays
-from serving.card import ModelCard, Provenance
+from dpnn_tf.study.predictions import as_arrays, of_the_classes
 from serving.export.attribution import attribute
-from serving.export.reference import fit_reference
-from serving.export.saved_model import export_model
 
 
 def held_out_maps(
@@ -51,7 +42,7 @@ def held_out_maps(
 
     scans = data.index.labelled
     row_of = {scan: row for row, scan in enumerate(scans)}
-    probabilities, labels = as_arrays(table, data.index.classes)
+    probabilities, labels = as_arrays(of_the_classes(table), data.index.classes)
 
     def drawn(row: int, mean: tf.Tensor, temperature: tf.Tensor) -> Arrays:
         volume = data.read(scans[row]).volume
@@ -64,46 +55,9 @@ def held_out_maps(
         for fold, result in members:
             network.set_weights(result.weights)
             mean = tf.constant(sum(data.read(s).volume for s in fold.training) / len(fold.training))
-            of_row = partial(drawn, mean=mean, temperature=tf.constant(temperature_of(result)))
-            rows = [row_of[scan] for scan in fold.test]
+            of_row = partial(drawn, mean=mean, temperature=tf.constant(result.temperature))
+            rows = [row_of[scan] for scan in fold.test if scan in row_of]
             for row, arrays in zip(rows, ordered_map(of_row, rows), strict=True):
                 collector.add(row, labels[row], probabilities[row], arrays)
                 advance(1)
     return collector.maps()
-
-
-def export_ensemble(
-    data: PreparedData,
-    config: Config,
-    network: Network,
-    results: Sequence[FoldResult],
-    metrics: Metrics,
-    maps: StudyMaps,
-    min_confidence: float,
-    base: Path,
-) -> None:
-    """Each member keeps its own temperature, and the ensemble averages their logits."""
-    index = data.index
-    card = ModelCard(
-        classes=index.classes,
-        preprocessing=index.preprocessing,
-        min_confidence=min_confidence,
-        target_error=config.study.target_error,
-        typical_projections={
-            index.classes[at]: PackedArray.pack(means["projection"])
-            for at, means in maps.classes.items()
-        },
-        simulated=index.simulated,
-        provenance=Provenance(
-            recipe=config.name,
-            members=len(results),
-            training_counts=index.counts,
-            **metrics.model_dump(include={"accuracy", "balanced_accuracy", "macro_auc"}),
-        ),
-    )
-    _, subjects = np.unique([scan.subject for scan in index.labelled], return_inverse=True)
-    volumes = (data.read(scan).volume for scan in index.labelled)
-    reference = fit_reference(volumes, index.preprocessing.grid, subjects)
-    weights = [result.weights for result in results]
-    ensemble = build_ensemble(network, weights, [temperature_of(result) for result in results])
-    export_model(ensemble, card, reference, base)

@@ -1,0 +1,1 @@
+"""Gates: the tests of whether a scan is like the class that it is given."""
