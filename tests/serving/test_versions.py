@@ -81,9 +81,9 @@ def test_a_file_or_a_version_is_no_base(model, base):
 
 
 def test_a_newer_format_is_refused_by_name(base, tmp_path):
-    (base / "1" / CARD_FILE).write_text(json.dumps({"format_version": 2, "novelty": 1}))
+    (base / "1" / CARD_FILE).write_text(json.dumps({"format_version": 99, "novelty": 1}))
     for use in (load_predictor, lambda folder: publish(folder, tmp_path / "other")):
-        with pytest.raises(RefusalError, match="format version 2"):
+        with pytest.raises(RefusalError, match="format version 99"):
             use(base)
 
 

@@ -145,9 +145,9 @@ def test_shuffled_labels_score_at_chance(blobs, tmp_path):
 
 def test_prepare_leaves_a_newer_releases_data_as_it_is(cohort, prepared, tmp_path):
     data = shutil.copytree(prepared, tmp_path / "data")
-    (data / "index.json").write_text('{"format_version": 2}')
+    (data / "index.json").write_text('{"format_version": 99}')
     before = {file: file.read_bytes() for file in data.rglob("*") if file.is_file()}
-    with pytest.raises(RefusalError, match="prepared data has format version 2"):
+    with pytest.raises(RefusalError, match="prepared data has format version 99"):
         api.prepare(cohort / "labels.csv", data)
     assert {file: file.read_bytes() for file in before} == before
 
