@@ -20,6 +20,7 @@ _FAINT = 0.05
 """No tissue has less than this share of the brain's mean uptake."""
 _SMEAR_MM = 12.0
 """A cut that was smoothed afterwards dims what lies this close to where the signal ends."""
+_PARTLY_FULL = 0.85
 _BASE_MM = 8.0
 _DIM_BASE = 0.78
 """Against the template, whole cerebella keep more than 0.8 of their uptake `_BASE_MM` higher."""
@@ -47,11 +48,16 @@ def complete(volume: np.ndarray, has_data: np.ndarray, grid: Grid, uptake: np.nd
     uptake
         The template, on `TEMPLATE_GRID`.
     """
-    volume, expected = volume * has_data, on_grid(uptake, grid)
-    coarse = _coarse(volume, grid)
-    sound = has_data & ~_near_smoothed_cut(coarse, _coarse(has_data, grid), grid)
-    sound &= ~_dim_base(volume, expected, has_data, grid)
-    filling = expected * on_grid(_local_gain(coarse, uptake, _coarse(sound, grid)), grid)
+    volume = volume * has_data
+    coarse, seen = _coarse(volume, grid), _coarse(has_data, grid)
+    sound = has_data & ~_near_smoothed_cut(coarse, seen, grid)
+    sound &= ~_dim_base(volume, on_grid(uptake, grid), has_data, grid)
+
+    # A cut that was interpolated leaves a layer of voxels that are only partly full.
+    beside_cut = on_grid(smooth((1 - seen) * _core()), grid) > 0.1
+    filling = _expected_scan(coarse, uptake, _coarse(sound & ~beside_cut, grid), grid)
+    sound &= ~(beside_cut & (volume < _PARTLY_FULL * filling))
+
     absent = ~sound & (volume <= filling / 2)
     return Completed(np.where(sound, volume, filling), _coverage(_coarse(absent, grid)))
 
@@ -109,9 +115,26 @@ def _cerebellar_columns(grid: Grid) -> np.ndarray:
     return (on_grid(solid_brain(), grid)[..., :1] > 0.95) & (grid.axes_mm()[1] < -45)
 
 
-def _local_gain(scan: np.ndarray, template: np.ndarray, sound: np.ndarray) -> np.ndarray:
-    """Return the ratio of a scan to the template in the nearest brain that is wholly sound."""
+def _expected_scan(
+    scan: np.ndarray, template: np.ndarray, sound: np.ndarray, grid: Grid
+) -> np.ndarray:
+    """Return the template on ``grid``, as sharp and as bright as the scan's sound brain."""
     used = (sound > 0.99) & (solid_brain() > 0.6)
+    template = _as_sharp_as(scan, template, used)
+    return on_grid(template * _local_gain(scan, template, used), grid)
+
+
+def _as_sharp_as(scan: np.ndarray, template: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Blur or sharpen the template by as much as fits the scan best."""
+    gain = smooth(scan * used, 24)[used] / np.maximum(smooth(template * used, 24)[used], 1e-12)
+    blurring = smooth(template, 2) - template
+    terms = np.stack([gain * template[used], gain * blurring[used]], axis=1)
+    (level, blur), *_ = np.linalg.lstsq(terms, scan[used])
+    return np.maximum(template + np.clip(blur / max(level, 0.1), -2, 1) * blurring, template / 4)
+
+
+def _local_gain(scan: np.ndarray, template: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Return the ratio of a scan to the template in the nearest voxels that are ``used``."""
 
     def nearby(voxels: np.ndarray) -> np.ndarray:
         return smooth(voxels, 4) + 1e-2 * smooth(voxels, 24) + 1e-5 * voxels.mean()
