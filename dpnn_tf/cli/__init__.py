@@ -1,5 +1,6 @@
 """The ``dpnn`` command. Only this package prints or exits."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -42,6 +43,8 @@ for command in (
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0 when done, 1 if something was refused and 2 for a wrong command line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected on Windows, it would be cp1252.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(arguments, prog_name="dpnn")
     except RefusalError as error:

@@ -7,7 +7,6 @@ import numpy as np
 import tensorflow as tf
 
 from data_tools.base.privacy import MIN_SUBJECTS_PER_GROUP
-from data_tools.base.schema import PackedArray
 from data_tools.cohort.diagnoses import is_control
 from data_tools.records.index import PreparedData, ScanEntry
 from data_tools.scan.intensity import scale_intensity
@@ -16,10 +15,9 @@ from dpnn_tf.methods.interface import Method
 from dpnn_tf.models.ensemble import build_ensemble
 from dpnn_tf.models.network import Network
 from dpnn_tf.study.deciding import people_of
-from dpnn_tf.study.maps import StudyMaps
 from dpnn_tf.study.metrics import Metrics
+from dpnn_tf.study.model_card import model_card
 from dpnn_tf.training.scans import class_indices
-from serving.card import ModelCard, Provenance
 from serving.export.decision import DecisionRule
 from serving.export.saved_model import Expectation, export_model
 from serving.export.signatures import ModelParts, with_constant_weights
@@ -46,37 +44,11 @@ def export_ensemble(
     ensemble = build_ensemble(network, weights, [result.temperature for result in results])
     parts = ModelParts(
         forward=with_constant_weights(ensemble),
-        card=_card(method, len(results), rule, metrics),
+        card=model_card(method, len(results), rule, metrics),
         statistics=_statistics(method.data, probabilities),
         gate=rule.gate,
     )
     export_model(parts, _members_answers(method.data, network, results), base)
-
-
-def _card(method: Method, members: int, rule: DecisionRule, metrics: Metrics) -> ModelCard:
-    index, maps = method.data.index, StudyMaps.load(method.folder)
-    other_people = len(set(people_of(index.others)))
-    learns_others = index.preprocessing.modality == "fdg" and other_people >= MIN_SUBJECTS_PER_GROUP
-    return ModelCard(
-        classes=index.classes,
-        preprocessing=index.preprocessing,
-        min_confidence=rule.threshold.confidence,
-        target_error=rule.threshold.target_error,
-        attainable_error=rule.threshold.attainable_error,
-        equal_prior=method.equal_prior,
-        other_examples=other_people if learns_others else 0,
-        typical_projections={
-            index.classes[label]: PackedArray.pack(means["projection"])
-            for label, means in maps.classes.items()
-        },
-        simulated=index.simulated,
-        provenance=Provenance(
-            recipe=method.config.name,
-            members=members,
-            training_counts=index.counts,
-            **metrics.model_dump(include={"accuracy", "balanced_accuracy", "macro_auc"}),
-        ),
-    )
 
 
 def _statistics(data: PreparedData, probabilities: np.ndarray) -> CohortStatistics:
