@@ -52,33 +52,55 @@ def prepare(
     overrides: Overrides = (),
     progress: Progress = SILENT,
 ) -> PreparedData:
-    """Check a sheet or folder of scans and write TFRecords, qc.csv and cohort.html in ``out``."""
+    """Check a sheet or folder of scans, and write TFRecords, qc.csv and cohort.html in ``out``.
+
+    Parameters
+    ----------
+    source : str or Path
+        A sheet, a folder with a subfolder for each class, or a BIDS folder.
+    out : str or Path
+        The prepared folder. What an earlier call made there of the same scans is reused.
+    unlabelled : str or Path, optional
+        A folder or sheet of scans for pretraining.
+    config : str or Path, optional
+        A recipe or a YAML file. Later commands default to it.
+    overrides : mapping or sequence of str, optional
+        Changes to the config, like ``{"data.voxel_mm": 4}`` or ``["data.voxel_mm=4"]``.
+    progress : Progress, optional
+        Receives messages, advice and progress; by default nothing is shown.
+
+    Returns
+    -------
+    PreparedData
+        Its ``index`` lists the scans, and ``read`` and ``dataset`` give their volumes.
+    """
     settings, out = load_config(config, overrides), Path(out)
     check_network(settings)
     from data_tools.prepare import pipeline as preparation
     from data_tools.records.index import INDEX_FILE, Index
     from dpnn_tf.reports.cohort_page import COHORT_PAGE, write_cohort_page
 
-    with output.locked_folder(
-        out, "prepare", [*preparation.OUTPUT_NAMES, CONFIG_FILE, COHORT_PAGE]
-    ):
-        Index.refuse_if_newer(out / INDEX_FILE)
+    Index.refuse_if_newer(out / INDEX_FILE)
+    names = [*preparation.OUTPUT_NAMES, CONFIG_FILE, COHORT_PAGE]
+    with output.locked_folder(out, "prepare", names):
         if (out / CONFIG_FILE).exists() and (
             changed := differences(load_config(out / CONFIG_FILE).data, settings.data)
         ):
             progress.say(f"The last run here had other data settings: {', '.join(changed)}.")
-        (out / COHORT_PAGE).unlink(missing_ok=True)
-        output.write_text(out / CONFIG_FILE, settings.to_yaml())
+        if not (out / INDEX_FILE).exists():
+            output.write_text(out / CONFIG_FILE, settings.to_yaml())
         result = preparation.prepare(
             Path(source),
             out,
             settings.data,
             unlabelled=Path(unlabelled) if unlabelled else None,
             folds=settings.study.folds,
+            companions={CONFIG_FILE: settings.to_yaml()},
             progress=progress,
         )
         try:
-            progress.say(f"Cohort page: {write_cohort_page(out)}")
+            if result.reviewed:
+                progress.say(f"Cohort page: {write_cohort_page(out)}")
         except OSError:
             if result.data:  # Otherwise the findings already say why nothing can be written.
                 raise
@@ -273,19 +295,44 @@ def evaluate(
 ) -> Study:
     """Score a model on a labelled outside cohort. The config says only how to read that cohort.
 
-    Given a run folder, this stops if the cohort shares a scan or an ID with the training data;
-    ``ids_coincide`` states that equal IDs belong to different people.
+    Given a run folder, this stops if the cohort shares a scan or an ID with the training data.
+
+    Parameters
+    ----------
+    model : str or Path
+        A run folder, an exported model's folder, or ``grpc[s]://HOST:PORT/NAME``.
+    source : str or Path
+        The cohort, as for `prepare`.
+    out : str or Path
+        The evaluation's folder.
+    ids_coincide : bool, optional
+        States that subject IDs and PatientIDs shared with the training data are other people's.
+    config : str or Path, optional
+        A recipe or a YAML file, of which only the ``data`` section counts.
+    overrides : mapping or sequence of str, optional
+        Changes to the config, like ``{"data.worksheet": "Test"}``.
+    connection : ConnectionOptions, optional
+        The deadline and the TLS files for a served model.
+    progress : Progress, optional
+        Receives messages, advice and progress; by default nothing is shown.
+
+    Returns
+    -------
+    Study
+        Its ``metrics``, ``predictions`` and ``folder``.
     """
     settings, out = load_config(config, overrides).data, Path(out)
     from data_tools.cohort import read_cohort
-    from dpnn_tf.study.description import training_description
+    from data_tools.prepare.pipeline import say_columns
     from dpnn_tf.study.evaluation import evaluate_cohort
+    from dpnn_tf.study.overlap import seen_by
 
     cohort = read_cohort(Path(source), settings)
+    say_columns(cohort, progress)
     evaluate_cohort(
         load_model(model, connection=connection).predictor,
         cohort,
-        training_description(Path(model)),
+        seen_by(Path(model)),
         out,
         reading=settings.reading,
         ids_coincide=ids_coincide,

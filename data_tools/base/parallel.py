@@ -24,7 +24,7 @@ _libraries = cache(ThreadpoolController)
 
 
 def one_blas_thread() -> AbstractContextManager:
-    """BLAS's own threads make small products many times slower once the cores are busy."""
+    """Limit BLAS to one thread: more make small products far slower once the cores are busy."""
     return _libraries().limit(limits=1, user_api="blas")
 
 
@@ -34,7 +34,7 @@ def _thread_count() -> int:
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`threaded_map` for work that keeps a core busy."""
+    """Map a function that keeps a core busy over the items, in order, with a thread per core."""
     with one_blas_thread():
         yield from threaded_map(function, items, _thread_count())
 
@@ -42,7 +42,7 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
 def threaded_map(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
-    """``map``, with at most a few results per thread waiting in memory."""
+    """Map a function over the items, in order, with few results per thread waiting in memory."""
     waiting: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         try:

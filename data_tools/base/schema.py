@@ -14,7 +14,7 @@ from data_tools.base.output import write_text
 
 
 class Section(BaseModel):
-    """Immutable, and an unknown key is an error."""
+    """A typed, immutable mapping, in which an unknown key is an error."""
 
     model_config = ConfigDict(
         extra="forbid",
@@ -74,7 +74,7 @@ class Stored(Section):
 
     @classmethod
     def refuse_if_newer(cls, path: Path) -> None:
-        """Before making a document again, which is the remedy for a missing or damaged one."""
+        """Refuse a document of a newer format. A missing or damaged one may be made again."""
         with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
             cls._check_version(path.read_bytes(), path)
 

@@ -15,17 +15,21 @@ def _escape(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
     # The csv module quotes a line feed, but would leave a lone carriage return to end the row.
-    return "'" * cell.startswith(_FORMULA_STARTS) + cell.replace("\r", "\n")
+    text = cell.replace("\r", "\n")
+    if cell.startswith(_FORMULA_STARTS):
+        return f"'{text}"
+    return text
 
 
 def table_text(table: pd.DataFrame) -> str:
-    """CSV in which text that a spreadsheet would run as a formula has an apostrophe before it."""
+    """Return CSV, with an apostrophe before text that a spreadsheet would run as a formula."""
     escaped = {name: table[name].map(_escape) for name in table.select_dtypes(exclude="number")}
     return table.assign(**escaped).to_csv(index=False, lineterminator="\n")
 
 
-def write_table(table: pd.DataFrame, path: Path) -> None:
-    with atomic(path) as partial:
+def write_table(table: pd.DataFrame, path: Path, *, guarded: bool = False) -> None:
+    """Write `table_text` to a file. For ``guarded``, see `atomic`."""
+    with atomic(path, guarded=guarded) as partial:
         partial.write_text(table_text(table), encoding="utf-8", newline="")
 
 

@@ -1,8 +1,9 @@
-"""Each scan on its way through `prepare`, beginning with a look at its header."""
+"""A scan on its way through `prepare`. Each stage returns cases that know more."""
 
 import hashlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from nibabel.affines import voxel_sizes
@@ -16,88 +17,110 @@ from data_tools.scan.volume import box_of
 from data_tools.settings import DataSettings
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
+class Source:
+    """What a scan's files say before their voxels are read."""
+
+    sha256: str
+    reading_key: str
+    """A hash of the files and of how they are read."""
+    matrix: str
+    """The shape and voxel size, in words."""
+    box_mm: np.ndarray | None
+
+
+@dataclass(frozen=True, slots=True)
 class Case:
     scan: CohortScan
-    labelled: bool
+    in_cohort: bool
+    """False for a scan of the unlabelled pool."""
+    has_file: bool = True
     row_findings: tuple[Finding, ...] = ()
     """Why the sheet's row was refused; the cohort has reported these already."""
-    has_file: bool = True
-    findings: list[Finding] = field(default_factory=list)
-    source_sha256: str = ""
-    fingerprint: str = ""
-    """Of the file and of how it is read; empty if it cannot be read."""
-    box_mm: np.ndarray | None = None
-    matrix: str = ""
-    """The file's shape and voxel size, in words."""
+    findings: tuple[Finding, ...] = ()
+    refused_for: str = ""
+    """The first reason to leave it out, in the words of a methods section."""
+    source: Source | None = None
     outcome: Outcome | None = None
+    linked_to: str | None = None
+    """Another subject who may be the same person."""
+
+    def with_findings(self, *findings: Finding, reason: str) -> Self:
+        """Add findings. If one is an error, the scan is refused for ``reason``."""
+        refused_for = self.refused_for
+        if not refused_for and any(finding.severity == "error" for finding in findings):
+            refused_for = reason
+        return replace(self, findings=self.findings + findings, refused_for=refused_for)
 
     @property
-    def refused(self) -> bool:
-        return any(f.severity == "error" for f in (*self.row_findings, *self.findings))
+    def patient_sha256(self) -> str:
+        return self.outcome.patient_sha256 if self.outcome else ""
 
-    @property
-    def route(self) -> str:
-        if self.outcome is None or not self.outcome.voxels_sha256:
-            return ""
-        return "registered" if self.outcome.registered else "resampled"
-
-    def settle(self, outcome: Outcome) -> None:
-        self.outcome = outcome
-        self.findings += [replace(f, where=str(self.scan.file)) for f in outcome.findings]
-
-    def qc_row(self) -> dict[str, object]:
-        findings, outcome = (*self.row_findings, *self.findings), self.outcome
-        status = "advice" if findings else "ok" if outcome else "unchecked"
-        return {
+    def qc_row(self, settings: DataSettings) -> dict[str, object]:
+        findings, outcome = self.row_findings + self.findings, self.outcome
+        if self.refused_for:
+            status = "refused"
+        elif findings:
+            status = "advice"
+        else:
+            status = "ok" if outcome else "unchecked"
+        row: dict[str, object] = {
             "subject": self.scan.subject,
             "path": self.scan.path,
             "diagnosis": self.scan.diagnosis,
             "site": self.scan.site or "",
-            "status": "refused" if self.refused else status,
-            "route": self.route,
-            **(outcome.quality if outcome else {}),
+            "status": status,
             "message": " ".join(f"{finding.problem} {finding.remedy}" for finding in findings),
-            "thumbnail": outcome.key if outcome and outcome.voxels_sha256 else "",
         }
+        if outcome and outcome.voxels_sha256:
+            route = "registered" if settings.modality == "fdg" else "resampled"
+            row |= {**outcome.quality, "route": route, "thumbnail": outcome.key}
+        return row
 
 
-def cases_of(cohort: Cohort, *, labelled: bool) -> list[Case]:
-    """Refused rows too, so that one run also finds what is wrong with their scans."""
-    return [Case(scan, labelled) for scan in cohort.scans] + [
-        Case(
-            CohortScan(row.subject, row.path, row.file or Path(), row.diagnosis, row.site or None),
-            labelled,
-            row_findings=tuple(row.findings),
-            has_file=row.file is not None,
+def cases_of(cohort: Cohort, *, in_cohort: bool) -> list[Case]:
+    """List the scans, and the refused rows too, so that one run finds all that is wrong."""
+    cases = [Case(scan, in_cohort) for scan in cohort.scans]
+    for row in cohort.refused:
+        file, site = row.file or Path(), row.site or None
+        cases.append(
+            Case(
+                CohortScan(row.subject, row.path, file, row.diagnosis, site, role=row.role),
+                in_cohort,
+                has_file=row.file is not None,
+                row_findings=tuple(row.findings),
+                refused_for="faulty row" if row.file else "row and scan not matched",
+            )
         )
-        for row in cohort.refused
-    ]
+    return cases
 
 
-def survey(case: Case, settings: DataSettings) -> None:
-    """Check the header and hash the file.
-
-    The fingerprint covers the layout that the reading options led to and not the options, so
-    stating an orientation for three files does not redo the rest.
-    """
-    file = case.scan.file
+def survey(case: Case, settings: DataSettings) -> Case:
+    """Check the scan's header and hash its files."""
+    if not case.has_file:
+        return case
     try:
-        # DICOM has no layout until it is converted, which only the generic grid is worth.
-        if is_image(file) or settings.modality == "generic":
-            layout = read_layout(file, settings.reading)
-            reading = repr((layout.voxel_to_world.tolist(), layout.frame_weights))
-            case.box_mm = box_of(layout.shape, layout.voxel_to_world)
-            sizes = " x ".join(f"{size:.2g}" for size in voxel_sizes(layout.voxel_to_world))
-            case.matrix = f"{' x '.join(map(str, layout.shape))} voxels of {sizes} mm"
-        else:
-            reading, case.matrix = repr(settings.reading.frames), "DICOM"
-        with unreadable_refused(str(file)):
-            case.source_sha256 = source_sha256(file)
-        case.fingerprint = digest(case.source_sha256 + reading)
+        return replace(case, source=_read_source(case.scan.file, settings))
     except RefusalError as error:
-        case.findings += error.findings
+        return case.with_findings(*error.findings, reason="unreadable scan")
 
 
-def digest(text: str) -> str:
+def _read_source(file: Path, settings: DataSettings) -> Source:
+    # The key covers the layout that the reading options led to and not the options, so stating an
+    # orientation for three files does not redo the rest.
+    # DICOM has no layout until it is converted, which only the generic grid is worth.
+    if is_image(file) or settings.modality == "generic":
+        layout = read_layout(file, settings.reading)
+        reading = repr((layout.voxel_to_world.tolist(), layout.frame_weights))
+        box_mm = box_of(layout.shape, layout.voxel_to_world)
+        sizes = " x ".join(f"{size:.2g}" for size in voxel_sizes(layout.voxel_to_world))
+        matrix = f"{' x '.join(map(str, layout.shape))} voxels of {sizes} mm"
+    else:
+        reading, matrix, box_mm = repr(settings.reading.frames), "DICOM", None
+    with unreadable_refused(str(file)):
+        sha256 = source_sha256(file)
+    return Source(sha256, short_hash(sha256 + reading), matrix, box_mm)
+
+
+def short_hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:24]

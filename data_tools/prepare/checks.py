@@ -1,77 +1,68 @@
-"""What can only be seen in the cohort as a whole: copies, small classes and confounds."""
+"""What can only be seen in the cohort as a whole: small classes and confounds."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.special import chdtrc
 
 from data_tools.base.findings import Finding
-from data_tools.cohort import CohortScan
 from data_tools.cohort.listing import some_of
+from data_tools.cohort.spelling import normalised, subject_key
 from data_tools.prepare.cases import Case
 
 _SIGNIFICANCE = 0.01
 
 
-def voxels_of(case: Case) -> str | None:
-    """What identifies a scan's owner. Uniform volumes, such as empty masks, identify nobody."""
-    outcome = case.outcome
-    return outcome.voxels_sha256 if outcome and not outcome.uniform else None
-
-
-def mark_copies(cases: list[Case]) -> None:
-    """Refuse identical voxels under two subjects: one would be tested on what trained the other."""
-    alike = defaultdict(list)
+def check_classes(cases: list[Case], named: Sequence[str], folds: int, where: str) -> list[Finding]:
+    """Check that there are two classes or more, and that every fold can have each of them."""
+    people: dict[str, dict[str, str]] = defaultdict(dict)
+    folds_of = defaultdict(set)
     for case in cases:
-        if not case.refused and (voxels := voxels_of(case)):
-            alike[voxels].append(case)
-    for group in (group for group in alike.values() if len(group) > 1):
-        names = some_of(f"{case.scan.subject} ({case.scan.path})" for case in group)
-        several_owners = len({case.scan.subject for case in group}) > 1
-        for case in group if several_owners else group[1:]:
-            case.findings.append(
-                Finding(
-                    str(case.scan.file),
-                    f"These scans have identical voxels: {names}.",
-                    "Find out whose scan it is, and replace or remove the duplicates.",
-                )
-            )
-
-
-def check_classes(scans: list[CohortScan], folds: int, where: str) -> list[Finding]:
-    subjects, folds_of = defaultdict(set), defaultdict(set)
-    for scan in scans:
-        if scan.diagnosis and scan.role == "class":
-            subjects[scan.diagnosis].add(scan.subject)
-            folds_of[scan.diagnosis].update([scan.fold] if scan.fold else [])
-    if len(subjects) < 2:
-        problem = f"Two or more classes are needed, and it has {some_of(subjects) or 'none'}."
+        if label := case.scan.diagnosis:
+            people[label][case.linked_to or subject_key(case.scan.subject)] = case.scan.subject
+            if case.scan.fold:
+                folds_of[label].add(case.scan.fold)
+    present = set(map(normalised, people))
+    if missing := [name for name in named if normalised(name) not in present]:
+        problem = f"No usable scan has the diagnosis {' or '.join(missing)}."
+        remedy = "Correct the spelling, take it out of data.classes, or set data.class_map."
+        return [Finding("data.classes", problem, remedy)]
+    if len(people) < 2:
+        problem = f"Two or more classes are needed, and it has {some_of(people) or 'none'}."
         return [Finding(where, problem, "Check the diagnoses.")]
-    findings = []
-    for label, members in sorted(subjects.items()):
+
+    problems = {}
+    for label, members in sorted(people.items()):
+        names = some_of(sorted(members.values()))
         if len(folds_of[label]) == 1:
-            problem = f"All of class {label!r} ({some_of(sorted(members))}) is in one fold."
-            findings.append(Finding(where, problem, "Spread each class over the folds."))
+            problem = f"All of class {label!r} ({names}) is in one fold."
+            problems[label] = problem, "Spread it over the folds"
         elif not folds_of[label] and len(members) < folds:
-            findings.append(
-                Finding(
-                    where,
-                    f"Class {label!r} has {len(members)} subject(s) ({some_of(sorted(members))}), "
-                    f"too few for {folds} folds.",
-                    "Correct the label, remove the rows, use fewer folds, or merge it into "
-                    f"another class: `--set 'data.class_map={{{label}: OTHER}}'`.",
-                )
-            )
-    return findings
+            problem = f"Class {label!r} has {len(members)} subject(s) ({names}), "
+            problem += f"too few for {folds} folds."
+            problems[label] = problem, "Correct the label, or use fewer folds"
+    large = sorted(people.keys() - problems.keys())
+    leave_out = ""
+    if len(large) >= 2:
+        classes = ",".join(large)
+        leave_out = f"To keep it as none of the classes: `--set 'data.classes=[{classes}]'`. "
+    return [
+        Finding(
+            where,
+            problem,
+            f"{remedy}. {leave_out}To merge it into a class: "
+            f"`--set 'data.class_map={{{label}: CLASS}}'`.",
+        )
+        for label, (problem, remedy) in problems.items()
+    ]
 
 
 def check_confounds(cases: list[Case], where: str) -> list[Finding]:
-    """A model can learn whatever predicts the diagnosis, and then fails elsewhere."""
+    """Name what predicts the diagnosis, since a model may learn that and not the disease."""
     factors: dict[str, Callable[[Case], str]] = {
         "site": lambda case: case.scan.site or "no site",
-        "bounding box": lambda case: case.matrix,
-        "registration route": lambda case: case.route,
+        "bounding box": lambda case: case.source.matrix if case.source else "",
     }
     findings = []
     for name, level_of in factors.items():
@@ -97,7 +88,7 @@ def check_confounds(cases: list[Case], where: str) -> list[Finding]:
 
 
 def _chance_if_independent(tallies: list[Counter[str]]) -> float:
-    """The p-value of Pearson's chi-squared test."""
+    """Return the p-value of Pearson's chi-squared test."""
     labels = sorted({label for tally in tallies for label in tally})
     if len(labels) < 2:
         return 1.0

@@ -20,7 +20,7 @@ _FEW_VOXELS = 8
 def choose_space(
     settings: DataSettings, boxes_mm: list[np.ndarray]
 ) -> tuple[Preprocessing, list[Finding]]:
-    """MNI's grid for FDG. Otherwise the smallest that covers every ``[2, 3]`` box."""
+    """Choose MNI's grid for FDG, and otherwise the smallest that covers every ``[2, 3]`` box."""
     findings, centred = [], False
     if settings.modality == "fdg":
         grid = MNI_GRID.with_voxel_size(settings.voxel_mm)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from data_tools.base.findings import Finding
+from data_tools.base.output import write_text
 from data_tools.base.tables import read_table, write_table
 from data_tools.cohort.listing import SIMULATED_MARKER
 from data_tools.scan.settings import Preprocessing
@@ -51,7 +52,7 @@ class Review:
         return (self.folder / SIMULATED_MARKER).exists()
 
     def thumbnail(self, name: str) -> dict[str, np.ndarray] | None:
-        """The `PLANES` of a row's ``thumbnail``, or of `TEMPLATE_THUMBNAIL`, if there are any.
+        """Load the `PLANES` of a row's ``thumbnail``, or of `TEMPLATE_THUMBNAIL`, or None.
 
         Each is uint8 ``[row, column]``, ready to show: the top or the front is up, and the
         patient's right (in the sagittal plane, the front) is on the right.
@@ -64,7 +65,7 @@ class Review:
 
 
 def save_thumbnail(folder: Path, name: str, volume: np.ndarray, settings: Preprocessing) -> None:
-    """FDG is cut through the midline and the striatum; other data where it has most in it."""
+    """Save three slices: through the midline and the striatum, or where most of the data is."""
     grid = settings.grid
     if settings.modality == "fdg":
         at = (np.subtract(_THROUGH_THE_STRIATUM_MM, grid.origin_mm) / grid.voxel_mm).round()
@@ -80,7 +81,7 @@ def save_thumbnail(folder: Path, name: str, volume: np.ndarray, settings: Prepro
 
 
 def keep_thumbnails(folder: Path, names: Collection[str]) -> None:
-    """Delete those of scans that have left the cohort."""
+    """Delete the thumbnails of scans that have left the cohort."""
     for path in (folder / THUMBNAILS_FOLDER).glob(f"{'[0-9a-f]' * 24}.npz"):
         if path.stem not in names:
             path.unlink()
@@ -89,9 +90,11 @@ def keep_thumbnails(folder: Path, names: Collection[str]) -> None:
 def save_review(
     folder: Path, rows: list[dict[str, object]], findings: Iterable[Finding], *, simulated: bool
 ) -> None:
-    (folder / SIMULATED_MARKER).unlink(missing_ok=True)
+    """Write `QC_FILE` and `FINDINGS_FILE`. A row may lack any of `QC_COLUMNS`."""
     if simulated:
-        (folder / SIMULATED_MARKER).write_text("Prepared from simulated scans.\n")
+        write_text(folder / SIMULATED_MARKER, "Prepared from simulated scans.\n")
+    else:
+        (folder / SIMULATED_MARKER).unlink(missing_ok=True)
     qc = pd.DataFrame(rows, columns=QC_COLUMNS).astype(dict.fromkeys(SCORES, float)).round(3)
     badness = qc.status.map({"refused": 0, "advice": 1, "unchecked": 2, "ok": 3})
     order = np.lexsort([qc.likeness.fillna(-1), badness])

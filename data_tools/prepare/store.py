@@ -3,14 +3,15 @@
 A shard counts once its description stands beside it, and only while its records are intact.
 """
 
+import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import ClassVar
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from data_tools.base.findings import Finding, RefusalError
 from data_tools.base.output import atomic, delete_partial_files
@@ -24,21 +25,22 @@ RECORDS_FOLDER = "records"
 _SHARD_BYTES = 128 * 2**20
 _SHARD_SECONDS = 30.0
 """The most work that a kill can cost."""
+_SHARD_FILE = re.compile(r"shard-([0-9]{5,})\.(json|tfrecord)")
 
 
 class Outcome(Section):
     """What became of one file under one set of settings."""
+
+    model_config = ConfigDict(extra="ignore")  # Release 0.1.0 noted the scan's route here.
 
     key: str
     subject: str
     findings: tuple[Finding, ...] = ()
     """Their ``where`` is not to be trusted: the file may have been renamed since."""
     quality: dict[str, float] = Field(default_factory=dict)
-    registered: bool = False
-    template: str | None = None
-    """Identifies the registration target, if one was needed."""
     voxels_sha256: str = ""
-    uniform: bool = False
+    """Empty if the voxels could not be read."""
+    patient_sha256: str = ""
     shard: str = ""
     offset: int = 0
     length: int = 0
@@ -51,64 +53,87 @@ class _Shard(Stored):
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    """The shards of ``folder``. New ones never take the names in ``reserved``, even if free."""
+
+    def __init__(self, folder: Path, reserved: Iterable[str] = ()) -> None:
+        self.folder = folder
         self._records = folder / RECORDS_FOLDER
         self._records.mkdir(exist_ok=True)
         self._shards: dict[str, tuple[Outcome, ...]] = {}
         self.outcomes: dict[str, Outcome] = {}
         self.damaged: list[str] = []
         delete_partial_files(self._records)
-        descriptions = sorted(self._records.glob("shard-*.json"))
+        files = self._files()
+        taken = (_SHARD_FILE.fullmatch(path.name) for path in [*files, *map(Path, reserved)])
+        self._numbers = count(max((int(match[1]) + 1 for match in taken if match), default=0))
+        descriptions = [path for path in files if path.suffix == ".json"]
         for path, shard in zip(descriptions, ordered_map(_verified, descriptions), strict=True):
             if shard is None:
                 self.damaged.append(f"{path.stem}.tfrecord")
             else:
                 self._enter(path.stem, shard.outcomes)
-        self._delete_unknown_files()
 
     def read(self, outcome: Outcome) -> Record:
-        return Record.read(self._folder / outcome.shard, outcome.offset)
+        return Record.read(self.folder / outcome.shard, outcome.offset)
 
-    def add(self, results: Iterable[tuple[Outcome, bytes]]) -> None:
-        """Write framed records as they arrive, closing a shard when it is large or old enough."""
-        results = iter(results)
-        for first in results:
-            self._write_shard(chain([first], results))
+    def add(self, results: Iterable[tuple[Outcome, bytes | None]]) -> None:
+        """Write framed records as they arrive, closing a shard when it is large or old enough.
 
-    def keep_only(self, wanted: list[tuple[Outcome, str]]) -> list[Outcome]:
-        """Leave exactly one record for each (outcome, subject) pair, and say where each now is.
+        An outcome without a record is not written, so a refused scan is tried again next time.
+        """
+
+        def records() -> Iterator[tuple[Outcome, bytes]]:
+            for outcome, framed in results:
+                if framed is None:
+                    self.outcomes[outcome.key] = outcome
+                else:
+                    yield outcome, framed
+
+        remaining = records()
+        for first in remaining:
+            self._write_shard(chain([first], remaining))
+
+    def arrange(self, wanted: list[tuple[Outcome, str]]) -> list[Outcome]:
+        """Give each (outcome, subject) pair a record of its own, and say where each now is.
 
         Shards that hold anything else, such as a withdrawn patient, are copied without it.
         """
-        needs = Counter(_identity(outcome, subject) for outcome, subject in wanted)
-        stale = []
+        needs = Counter((outcome.key, subject) for outcome, subject in wanted)
+        stale = set()
         for name, outcomes in self._shards.items():
-            held = Counter(_identity(outcome, outcome.subject) for outcome in outcomes)
-            if all(needs[identity] >= count for identity, count in held.items()):
+            held = Counter((outcome.key, outcome.subject) for outcome in outcomes)
+            if all(needs[pair] >= times for pair, times in held.items()):
                 needs.subtract(held)
             else:
-                stale.append(name)
-        self.add(self._copy(self.outcomes[key], subject) for key, _, subject in needs.elements())
-        for name in stale:
-            del self._shards[name]
-        self._delete_unknown_files()
+                stale.add(name)
+        self.add(self._copy(self.outcomes[key], subject) for key, subject in needs.elements())
         places = defaultdict(list)
-        for outcome in chain.from_iterable(self._shards.values()):
-            places[_identity(outcome, outcome.subject)].append(outcome)
-        return [places[_identity(outcome, subject)].pop() for outcome, subject in wanted]
+        for name, outcomes in self._shards.items():
+            if name not in stale:
+                for outcome in outcomes:
+                    places[outcome.key, outcome.subject].append(outcome)
+        return [places[outcome.key, subject].pop() for outcome, subject in wanted]
+
+    def delete_all_but(self, shards: Iterable[str]) -> None:
+        """Delete the other shards, once an index that needs only these has been written."""
+        kept = {Path(shard).stem for shard in shards}
+        for path in self._files():  # a description before its records
+            if path.stem not in kept:
+                path.unlink()
+
+    def _files(self) -> list[Path]:
+        return sorted(path for path in self._records.iterdir() if _SHARD_FILE.fullmatch(path.name))
 
     def _copy(self, outcome: Outcome, subject: str) -> tuple[Outcome, bytes]:
         framed = self.read(outcome).encode(subject)
         return outcome.model_copy(update={"subject": subject}), framed
 
     def _write_shard(self, results: Iterator[tuple[Outcome, bytes]]) -> None:
-        number = max((int(name.removeprefix("shard-")) for name in self._shards), default=-1) + 1
-        name = f"shard-{number:05d}"
+        name = f"shard-{next(self._numbers):05d}"
         relative = f"{RECORDS_FOLDER}/{name}.tfrecord"
         deadline = time.monotonic() + _SHARD_SECONDS
         outcomes = []
-        with atomic(self._folder / relative) as partial, partial.open("wb") as file:
+        with atomic(self.folder / relative) as partial, partial.open("wb") as file:
             for outcome, framed in results:
                 place = {"shard": relative, "offset": file.tell(), "length": len(framed)}
                 outcomes.append(outcome.model_copy(update=place))
@@ -122,15 +147,6 @@ class Store:
     def _enter(self, name: str, outcomes: tuple[Outcome, ...]) -> None:
         self._shards[name] = outcomes
         self.outcomes.update((outcome.key, outcome) for outcome in outcomes)
-
-    def _delete_unknown_files(self) -> None:
-        for path in sorted(self._records.glob("shard-*")):  # a description before its records
-            if path.suffix in (".json", ".tfrecord") and path.stem not in self._shards:
-                path.unlink()
-
-
-def _identity(outcome: Outcome, subject: str) -> tuple[str, str | None, str]:
-    return outcome.key, outcome.template, subject
 
 
 def _verified(description: Path) -> _Shard | None:

@@ -1,19 +1,28 @@
-"""The user's own registration template."""
+"""The template that a cohort's FDG scans are registered to."""
 
 from pathlib import Path
 
+from data_tools.prepare.review import TEMPLATE_THUMBNAIL, save_thumbnail
 from data_tools.scan.grid import MNI_GRID
 from data_tools.scan.preprocess import preprocess
+from data_tools.scan.resampling import resample
 from data_tools.scan.settings import Preprocessing, Template
-from data_tools.scan.space.template import mean_template
+from data_tools.scan.space.template import TEMPLATE_GRID, mean_template, uptake_of
 from data_tools.scan.volume import Volume
 from data_tools.settings import DataSettings
 
 
 def users_template(settings: DataSettings) -> Template | None:
-    """It is checked, and registered if need be, like any scan: so it too lies in MNI space."""
+    """Check and register the user's template like any scan, so that it too lies in MNI space."""
     if settings.template is None or settings.modality != "fdg":
         return None
     plain = Preprocessing(modality="fdg", grid=MNI_GRID, intensity="global_mean")
     image = preprocess(Path(settings.template).expanduser(), plain, settings.reading)
-    return mean_template([Volume(image.volume, MNI_GRID.voxel_to_world)], "user")
+    return mean_template([Volume(image.unmasked, MNI_GRID.voxel_to_world)], "user")
+
+
+def save_template_thumbnail(out: Path, preprocessing: Preprocessing) -> None:
+    """Save the slices from which the cohort page draws the template's outline."""
+    if preprocessing.modality == "fdg":
+        uptake = Volume(uptake_of(preprocessing.template), TEMPLATE_GRID.voxel_to_world)
+        save_thumbnail(out, TEMPLATE_THUMBNAIL, resample(uptake, preprocessing.grid), preprocessing)

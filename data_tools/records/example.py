@@ -64,7 +64,7 @@ class Record:
         return np.multiply(self.halves, np.float32(self.unit), dtype=np.float32)
 
     def encode(self, subject: str) -> bytes:
-        """The framed TFRecord entry."""
+        """Return the framed TFRecord entry."""
         features = {
             "subject": {"bytes_list": {"value": subject.encode()}},
             "shape": {"int64_list": {"value": self.halves.shape}},
@@ -77,7 +77,7 @@ class Record:
 
     @classmethod
     def read(cls, shard: Path, offset: int) -> Self:
-        """Raises ValueError if the entry there is missing, cut short or altered."""
+        """Read one entry. Raises ValueError if it is missing, cut short or altered."""
         (payload,) = islice(payloads(shard, offset), 1)
         features = {e.key: e.value for e in _Example.FromString(payload).features.feature}
         shape = tuple(features["shape"].int64_list.value)

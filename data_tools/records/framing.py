@@ -16,13 +16,13 @@ def _checksum(data: bytes) -> bytes:
 
 
 def frame(payload: bytes) -> bytes:
-    """One TFRecord entry: the length, its checksum, the payload and its checksum."""
+    """Frame a TFRecord entry: the length, its checksum, the payload and its checksum."""
     length = struct.pack("<Q", len(payload))
     return b"".join([length, _checksum(length), payload, _checksum(payload)])
 
 
 def payloads(path: Path, offset: int = 0) -> Iterator[bytes]:
-    """Each entry's, from ``offset`` on. Raises ValueError at one that is cut short or altered."""
+    """Yield each payload from ``offset`` on. Raises ValueError at one cut short or altered."""
     with path.open("rb") as file:
         file.seek(offset)
         while header := file.read(_LENGTH_BYTES + _CHECKSUM_BYTES):

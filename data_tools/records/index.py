@@ -9,8 +9,8 @@ from pydantic import Field
 
 from data_tools.base.findings import refusal
 from data_tools.base.schema import Section, Stored
-from data_tools.cohort.labels import subject_key
 from data_tools.cohort.listing import Covariates
+from data_tools.cohort.spelling import subject_key
 from data_tools.records.example import Record
 from data_tools.scan.settings import Preprocessing
 from data_tools.settings import DataSettings
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     import tensorflow as tf
 
 INDEX_FILE = "index.json"
+OUTDATED_FILE = "OUTDATED.txt"
+"""While this is there, the index is from before a `prepare` that was to change it."""
 
 
 class ScanEntry(Section):
@@ -42,6 +44,8 @@ class ScanEntry(Section):
     covariates: Covariates = Field(default_factory=dict)
     linked_to: str | None = None
     """Another subject who may be the same person, as when their scans bear one PatientID."""
+    patient_sha256: str = ""
+    """Of the DICOM PatientID, if the scan has one that stands for a person."""
 
     @property
     def person(self) -> str:
@@ -62,7 +66,7 @@ class Flow(Section):
 
 
 class Index(Stored):
-    """Written last, so a folder that has one is whole."""
+    """The scans of a prepared folder. It is written last, so a folder that has one is whole."""
 
     KIND: ClassVar[str] = "prepared data"
     NEWEST_FORMAT: ClassVar[int] = 2
@@ -85,6 +89,8 @@ class Index(Stored):
     columns: dict[str, str] = Field(default_factory=dict)
     """The sheet's heading for each thing that was read from it, such as ``diagnosis``."""
     unused_columns: tuple[str, ...] = ()
+    sheet_sha256: str | None = None
+    """Empty if the cohort came from a folder, and None in format 1."""
 
     @property
     def cohort(self) -> tuple[ScanEntry, ...]:
@@ -109,9 +115,18 @@ class PreparedData:
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        return cls(folder, Index.read(folder / INDEX_FILE))
+        """Open a folder that `prepare` finished, and has not been asked to change since."""
+        index = Index.read(folder / INDEX_FILE)
+        if (folder / OUTDATED_FILE).exists():
+            raise refusal(
+                folder,
+                "The last `dpnn prepare` here was to change this data, and did not finish.",
+                f"Run it to its end. To use the data as it was before, delete {OUTDATED_FILE}.",
+            )
+        return cls(folder, index)
 
     def read(self, scan: ScanEntry) -> Record:
+        """Read a scan's ``volume`` and its pretraining ``target``."""
         shard = self.folder / scan.shard
         try:
             return Record.read(shard, scan.offset)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
+from data_tools.base import output
 from data_tools.base.findings import refusal
 from dpnn_tf.cli import options
 from dpnn_tf.cli.screen import Screen, tell
@@ -13,6 +14,8 @@ from dpnn_tf.cli.summaries import show_predictions
 from serving.connection import ConnectionOptions
 from serving.runtime import load_tensorflow
 from serving.tuning import tune_process_for_prediction
+
+_TABLE_START = b"path,status,predicted,"
 
 LocalModel = Annotated[Path, Argument(metavar="MODEL", help="A run folder or a model folder.")]
 
@@ -49,33 +52,39 @@ def predict(
         mistake = error.errors()[0]
         raise BadParameter(mistake["msg"], param_hint=f"--{mistake['loc'][0]}") from None
     if out:
-        _make_way(out)
+        _check_table_path(out)
     connection = ConnectionOptions(deadline, ca_file, certificate_file, key_file)
     loaded = api.load_model(model, connection=connection)
     table = loaded.predict(scans, reading=reading, report=report, progress=Screen())
-    if out:
-        write_table(table, out)
+    refused = table[table["status"] == "refused"]
+    if out and out.exists() and len(refused) == len(table):
+        tell(f"No scan was answered, so {out} is left as it was.")
+    elif out:
+        write_table(table, out, guarded=True)
         tell(f"Wrote {len(table)} rows to {out}")
     elif sys.stdout.isatty():
         show_predictions(table)
     else:
         print(table_text(table), end="")
-    refused = table[table["status"] == "refused"]
     for row in refused.itertuples():
         tell(f"Refused: {row.path}: {row.message}")
-    tell(loaded.card.intended_use + " It was trained on simulated data." * loaded.card.simulated)
+    if loaded.card.simulated:
+        tell(f"{loaded.card.intended_use} It was trained on simulated data.")
+    else:
+        tell(loaded.card.intended_use)
     raise Exit(1 if len(refused) else 0)
 
 
-def _make_way(out: Path) -> None:
-    """Only an earlier table of predictions may be replaced, never the cohort's sheet or a scan."""
+def _check_table_path(out: Path) -> None:
+    """Refuse to replace anything but an earlier table of predictions that nobody has changed."""
     if out.suffix.lower().startswith(".xls"):
         raise BadParameter("the table is CSV, so name it .csv", param_hint="--out")
     out.parent.mkdir(parents=True, exist_ok=True)
+    output.stop_if_changed(out)
     if out.exists():
         with out.open("rb") as file:
-            start = file.read(22)
-        if start and start != b"path,status,predicted,":
+            start = file.read(len(_TABLE_START))
+        if start and start != _TABLE_START:
             raise refusal(
                 out, "This file exists and holds something else.", "Choose another --out."
             )

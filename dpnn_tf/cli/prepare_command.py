@@ -1,5 +1,6 @@
 """The command that prepares a cohort."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ from typer import Option
 
 from dpnn_tf.cli.options import ConfigName, Out, Overrides, Source
 from dpnn_tf.cli.screen import Screen, suggest
+from dpnn_tf.wording import counted
 
 
 def prepare(
@@ -35,4 +37,9 @@ def prepare(
         f"Prepared {len(index.labelled)} labelled scans ({counts}) and {len(index.unlabelled)} "
         f"unlabelled, on {'x'.join(map(str, grid.shape))} voxels of {grid.voxel_mm:g} mm."
     )
+    for kind, scans in (("Of other diagnoses", index.others), ("Undiagnosed", index.undiagnosed)):
+        if scans:
+            tally = Counter(scan.diagnosis or "blank" for scan in scans)
+            counts = ", ".join(f"{name} {count}" for name, count in tally.most_common())
+            print(f"{kind}, and so not trained on: {counted(len(scans), 'scan')} ({counts}).")
     suggest("Next", "dpnn", "train", out, "--out", "RUN")

@@ -30,7 +30,9 @@ _SCAN_OF_FORMAT_1 = {"subject", "path", "diagnosis", "site", "fold"}
 
 class StudyDescription(Stored):
     KIND: ClassVar[str] = "study"
+    NEWEST_FORMAT: ClassVar[int] = 2
 
+    format_version: int = 2
     kind: Literal["cross_validation", "evaluation"]
     method: str
     """A recipe's or a baseline's name."""
@@ -57,6 +59,8 @@ class StudyDescription(Stored):
     """Whether the probabilities were calibrated to equally common classes."""
     overlap_checked: bool | None = None
     """For an evaluation: whether the cohort was compared with the training data."""
+    exact_copies_only: bool = False
+    """Whether that comparison was without fingerprints, so that it could miss a rescaled copy."""
 
     @model_validator(mode="before")
     @classmethod
@@ -84,7 +88,7 @@ class StudyDescription(Stored):
 
 
 def identity_of(index: Index) -> str:
-    """A hash of the scans, labels and preprocessing, wherever the records lie."""
+    """Hash the scans, labels and preprocessing, wherever the records lie."""
     identity = hashlib.sha256(_as_hashed(index.preprocessing, _PREPROCESSING_OF_FORMAT_1))
     for scan in index.cohort + index.pretraining_pool:
         identity.update(_as_hashed(scan, _SCAN_OF_FORMAT_1, without={"shard", "offset", "length"}))
@@ -116,11 +120,3 @@ def begin_or_resume(folder: Path, description: StudyDescription, config: Config)
     if stored != config:  # Another target error: the folds stand, and the answers are made again.
         (folder / METRICS_FILE).unlink(missing_ok=True)
         write_text(folder / CONFIG_FILE, config.to_yaml())
-
-
-def training_description(model: Path) -> StudyDescription | None:
-    """The description of the run that ``model`` is, or is the ``model`` or ``model/1`` of."""
-    folder = model.resolve()
-    runs = [folder, *(f.parent for f in (folder, folder.parent) if f.name == "model")]
-    files = (run / DESCRIPTION_FILE for run in runs)
-    return next((StudyDescription.read(file) for file in files if file.is_file()), None)

@@ -4,16 +4,16 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from data_tools.base import output
 from data_tools.base.findings import Finding, RefusalError, refusal, stop_on_errors
 from data_tools.base.progress import Progress
 from data_tools.base.tables import write_table
 from data_tools.cohort import Cohort
-from data_tools.cohort.labels import normalised, subject_key
+from data_tools.cohort.labels import normalised
 from data_tools.cohort.listing import some_of
+from data_tools.records.seen import SeenScans
 from data_tools.settings import ReadingOptions
+from dpnn_tf.study import overlap
 from dpnn_tf.study.description import DESCRIPTION_FILE, RESULT_NAMES, StudyDescription
 from dpnn_tf.study.maps import MapCollector
 from dpnn_tf.study.metrics import METRICS_FILE, compute_metrics
@@ -25,22 +25,21 @@ from serving.predictor import Predictor
 def evaluate_cohort(
     predictor: Predictor,
     cohort: Cohort,
-    training: StudyDescription | None,
+    training: SeenScans | None,
     out: Path,
     *,
     reading: ReadingOptions,
     ids_coincide: bool,
     progress: Progress,
 ) -> None:
-    """``training`` is the run's description; an export has none, so overlap cannot be checked."""
+    """Score the cohort in ``out``. Without ``training``, as for an export, overlap is unchecked."""
     classes = predictor.card.classes
     of_rows = {finding for row in cohort.refused for finding in row.findings}
     stop_on_errors(finding for finding in cohort.findings if finding not in of_rows)
     labels = _match_classes(cohort, classes)
     if training and not ids_coincide:
-        _stop_on_shared_ids(cohort, training)
-    description = _describe(predictor.card, cohort, overlap_checked=training is not None)
-    trained_on = set(training.voxels_sha256 if training else ())
+        overlap.stop_on_shared_ids(training, [scan.subject for scan in cohort.scans])
+    description = _describe(predictor.card, cohort, training)
 
     with output.locked_folder(out, "evaluate", RESULT_NAMES):
         earlier = (
@@ -61,9 +60,7 @@ def evaluate_cohort(
             for scan, label, answer in zip(cohort.scans, labels, answers, strict=True):
                 probabilities = list(answer.probabilities.values())
                 if answer.volume is not None:
-                    # Blank volumes, such as masks without a lesion, are equal in different people.
-                    if answer.voxels_sha256 in trained_on and np.ptp(answer.volume):
-                        seen.append(scan.path)
+                    seen.append(overlap.seen_scan(scan.subject, scan.path, answer))
                     arrays = {name: getattr(answer, name) for name in MapCollector.ARRAYS}
                     collector.add(len(rows), label, probabilities, arrays)
                 listed = {"subject": scan.subject, "path": scan.path, "site": scan.site}
@@ -73,16 +70,18 @@ def evaluate_cohort(
                     | {"diagnosis": classes[label], **listed}
                 )
                 advance(1)
-        _stop_on_shared_scans(seen)
+        for advice in overlap.check_scans(training, seen, ids_coincide=ids_coincide):
+            progress.say(f"Advice: {advice}")
         table = predictions_table(rows + _refused_rows(cohort), classes)
         if all(refused := table["status"] == "refused"):
             pairs = table.loc[refused, ["path", "message"]].to_numpy()
             raise RefusalError(*(Finding(path, message, "") for path, message in pairs))
+        metrics, maps = compute_metrics(table, classes), collector.maps()
         (out / METRICS_FILE).unlink(missing_ok=True)
         description.write(out / DESCRIPTION_FILE)
-        collector.maps().save(out)
+        maps.save(out)
         write_table(table, out / PREDICTIONS_FILE)
-        compute_metrics(table, classes).write(out / METRICS_FILE)
+        metrics.write(out / METRICS_FILE)
 
 
 def _match_classes(cohort: Cohort, classes: Sequence[str]) -> list[int]:
@@ -96,25 +95,6 @@ def _match_classes(cohort: Cohort, classes: Sequence[str]) -> list[int]:
     return [known[normalised(scan.diagnosis)] for scan in cohort.scans]
 
 
-def _stop_on_shared_ids(cohort: Cohort, training: StudyDescription) -> None:
-    trained = set(map(subject_key, training.subjects))
-    if shared := sorted({s.subject for s in cohort.scans if subject_key(s.subject) in trained}):
-        raise refusal(
-            "the cohort",
-            f"It overlaps the training data in {len(shared)} subject IDs: {some_of(shared)}.",
-            "Remove them or, if they are other people with the same IDs, pass --ids-coincide.",
-        )
-
-
-def _stop_on_shared_scans(paths: list[str]) -> None:
-    if paths:
-        raise refusal(
-            "the cohort",
-            f"It overlaps the training data in {len(paths)} identical scans: {some_of(paths)}.",
-            "Remove them.",
-        )
-
-
 def _refused_rows(cohort: Cohort) -> list[dict[str, object]]:
     return [
         {name: getattr(row, name) for name in ("subject", "path", "diagnosis", "site")}
@@ -123,7 +103,7 @@ def _refused_rows(cohort: Cohort) -> list[dict[str, object]]:
     ]
 
 
-def _describe(card: ModelCard, cohort: Cohort, overlap_checked: bool) -> StudyDescription:
+def _describe(card: ModelCard, cohort: Cohort, training: SeenScans | None) -> StudyDescription:
     subjects = sorted({row.subject for row in cohort.scans} | {r.subject for r in cohort.refused})
     return StudyDescription(
         kind="evaluation",
@@ -133,5 +113,6 @@ def _describe(card: ModelCard, cohort: Cohort, overlap_checked: bool) -> StudyDe
         **card.preprocessing.model_dump(include={"modality", "grid", "intensity"}),
         data_sha256=hashlib.sha256(f"{card.model_dump_json()}{subjects}".encode()).hexdigest(),
         min_confidence=card.min_confidence,
-        overlap_checked=overlap_checked,
+        overlap_checked=training is not None,
+        exact_copies_only=training is not None and training.exact_copies_only,
     )

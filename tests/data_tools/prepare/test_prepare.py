@@ -4,16 +4,19 @@ import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import nibabel
 import numpy as np
 import pytest
 
+from data_tools.base.findings import RefusalError
 from data_tools.prepare import conversion, review, store
 from data_tools.prepare.pipeline import OUTPUT_NAMES, prepare
 from data_tools.records.index import INDEX_FILE, PreparedData
-from data_tools.scan.preprocess import preprocess
+from data_tools.scan.preprocess import examine, preprocess
+from data_tools.scan.reading.identity import Identity
 from data_tools.settings import DataSettings
 from data_tools.simulator import simulate
 from tests.synthetic.poses import in_scanner, random_pose
@@ -85,7 +88,8 @@ def test_one_run_lists_every_problem_and_drops_nothing_unasked(make_cohort, out)
     )
     result = prepare(sheet, out, GENERIC)
     assert result.data is None
-    assert not (out / INDEX_FILE).exists()
+    with pytest.raises(RefusalError, match="did not finish"):
+        PreparedData.open(out)
     for problem in ("p00.nii does not exist", "truncated", "p01 is blank", "identical voxels: p02"):
         assert problem in text(result)
     saved = review.Review.open(out)
@@ -103,6 +107,7 @@ def test_small_classes_and_confounded_sites_are_named(make_cohort, out):
     edit(sheet, "p00.nii,A", "p00.nii,C")
     result = prepare(sheet, out, GENERIC)
     assert "Class 'C' has 1 subject(s) (p00)" in text(result)
+    assert "data.classes=[A,B]" in text(result)
     assert "site predicts the diagnosis: Bonn has 6 A + 1 C" in text(result)
 
 
@@ -233,3 +238,61 @@ def test_the_template_is_the_built_in_one_or_the_users(tmp_path, out, examined):
     own = prepare(sheet, out, settings.model_copy(update={"template": str(second)})).data
     assert own.index.preprocessing.template.origin == "user"
     assert len(examined) == 12
+
+
+def test_other_diagnoses_and_none_are_kept_apart_and_every_row_is_counted(make_cohort, out):
+    sheet = make_cohort(16)
+    edit(sheet, "p00.nii,A", "p00.nii,healthy")
+    edit(sheet, "p01.nii,B", "p01.nii,unknown")
+    (sheet.parent / "scans/p02.nii").write_text("no scan")
+    pool = sheet.parent / "pool"
+    for seed, name in enumerate(["p00_later", "p01_later", "stranger"]):
+        save(pool / f"{name}.nii", np.random.default_rng(99 + seed).random((10, 12, 9)))
+    named = DROPPING.model_copy(update={"classes": ("A", "B")})
+    index = prepare(sheet, out, named, unlabelled=pool).data.index
+    assert (index.format_version, index.counts) == (2, {"A": 6, "B": 7})
+    assert [scan.diagnosis for scan in index.others + index.undiagnosed] == ["healthy", "unknown"]
+    assert [scan.subject for scan in index.pretraining_pool] == ["stranger"]
+    assert index.flow.rows == 16
+    assert index.flow.left_out == {"another diagnosis": 1, "no diagnosis": 1, "unreadable scan": 1}
+    assert index.columns["diagnosis"] == "diagnosis"
+    absent = DROPPING.model_copy(update={"classes": ("A", "B", "PSP")})
+    assert "No usable scan has the diagnosis PSP" in text(prepare(sheet, out, absent))
+
+
+def test_a_copy_in_other_units_is_refused_under_another_id_alone(make_cohort, out):
+    sheet = make_cohort(14)
+    scans = sheet.parent / "scans"
+    save(scans / "p02.nii", nibabel.load(scans / "p00.nii").get_fdata() / 4321)
+    save(scans.parent / "pool/x.nii", nibabel.load(scans / "p05.nii").get_fdata() * 7)
+    stranger = np.random.default_rng(77).random((10, 12, 9))
+    for name, unit in (("y", 1), ("z", 3)):
+        save(scans.parent / f"pool/{name}.nii", unit * stranger)
+    result = prepare(sheet, out, GENERIC)
+    assert result.data is None
+    assert "smoothed: p00 (scans/p00.nii), p02 (scans/p02.nii)." in text(result)
+    edit(sheet, "p02,scans/p02.nii", "p00,scans/p00_later.nii")
+    (scans / "p02.nii").rename(scans / "p00_later.nii")
+    index = prepare(sheet, out, GENERIC, unlabelled=scans.parent / "pool").data.index
+    assert [scan.person for scan in index.unlabelled] == ["p5", "y", "y"]
+
+
+@pytest.mark.parametrize(
+    ("ids", "people"),
+    [
+        ({"p00": "8841207", "p02": "8841207", "p01": "77"}, 13),
+        (dict.fromkeys(["p00", "p02"], "ANONYMOUS"), 14),
+        ({f"p{number:02}": "STUDY-7" for number in range(6)}, 14),
+    ],
+)
+def test_one_patient_id_makes_one_person(make_cohort, out, monkeypatch, ids, people):
+    def with_identity(file, *rest):
+        return replace(examine(file, *rest), identity=Identity(patient_id=ids.get(file.stem, "")))
+
+    monkeypatch.setattr(conversion, "examine", with_identity)
+    sheet = make_cohort(14)
+    for _ in ("converted", "reused"):
+        result = prepare(sheet, out, GENERIC)
+        assert len({scan.person for scan in result.data.index.labelled}) == people
+        assert ("p00, p02 bear one DICOM PatientID" in text(result)) == (people == 13)
+    assert not any(b"8841207" in file.read_bytes() for file in out.rglob("*.*"))

@@ -9,14 +9,12 @@ import pytest
 from data_tools.base.findings import Finding, RefusalError
 from data_tools.prepare.review import Review, save_review
 from dpnn_tf import api
-from dpnn_tf.config import load_config
 from dpnn_tf.reports.cohort_page import write_cohort_page
 from dpnn_tf.reports.redraw import redraw
 from tests.dpnn_tf.reports.looking import FORMULA, MARKUP, SCRIPT, centre, pixels, rows, warm
 
 
 def saved_review(folder, findings=()):
-    (folder / "config.yaml").write_text(load_config().to_yaml())
     save_review(folder, [], findings, simulated=True)
     return folder
 
@@ -34,8 +32,35 @@ def test_counts_and_order_are_those_of_the_cohort(cohort, prepared, visit):
     assert warm(pixels(page.locator(".strip").first)).any(), "the template's outline"
     assert "simulated" in page.inner_text("#simulated")
 
-    page.fill("#filter", "psp sim")
-    assert page.locator(".scan:not([hidden])").count() == 16
+
+def test_the_filter_counts_what_it_shows_on_screen_in_print_and_after_back(cohort, prepared, visit):
+    page, sheet = visit(prepared / "cohort.html"), pd.read_csv(cohort / "labels.csv")
+    at_a = sheet.query("site == 'A'")
+    expected = {"psp sim": 16, "unlabelled": 8, "sim3-000": 9, "site q": 0, "site A": len(at_a)}
+    for typed, count in {"PD  Site a": sum(at_a["diagnosis"] == "PD"), **expected}.items():
+        page.fill("#filter", typed)
+        assert page.locator(".scan:not([hidden])").count() == count
+        assert page.inner_text("#shown").startswith(f"Showing {count} of 68")
+    page.emulate_media(media="print")
+    assert page.is_visible("#shown") and "“site A”" in page.inner_text("#shown")
+    page.emulate_media(media="screen")
+    page.goto("about:blank")
+    page.go_back()
+    count = len(at_a) if page.input_value("#filter") else 68
+    assert page.locator(".scan:not([hidden])").count() == count
+
+
+def test_a_thumbnail_opens_with_its_scores_and_no_stray_mark(prepared, visit):
+    page, last = visit(prepared / "cohort.html"), Review.open(prepared).qc.iloc[-1]
+    card = page.locator(".scan").last
+    for press in (card.click, lambda: card.press("Enter")):
+        press()
+        assert last["subject"] in page.inner_text("#opened")
+        assert f"Coverage {last['coverage']:.2f}" in page.inner_text("#opened")
+        outline = warm(pixels(page.locator("#opened .strip")))
+        assert outline.any() and not outline[:, :2].any()
+        page.keyboard.press("Escape")
+        assert not page.is_visible("#opened")
 
 
 def test_a_stopped_run_shows_its_errors_first_and_names_stay_text(cohort, tmp_path, visit):

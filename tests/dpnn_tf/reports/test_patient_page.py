@@ -171,7 +171,7 @@ def test_a_later_call_replaces_nothing(tmp_path):
     (tmp_path / "scan-1.html").write_text("the user's own")
     for file in write(tmp_path, answer()):
         file.write_text("annotated")
-    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    before = {file: file.read_bytes() for file in tmp_path.glob("[!.]*")}
     assert len(write(tmp_path, answer())) == 2, "the same answer needs no second page"
     assert len(write(tmp_path, answer(seed=1))) == 3, "another patient under the same path"
     assert len(write(tmp_path, answer(), card=CARD.model_copy(update={"simulated": True}))) == 4

@@ -1,12 +1,15 @@
 import shutil
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
 
 from data_tools.base.findings import RefusalError
+from data_tools.records.seen import SEEN_FILE
 from data_tools.simulator import simulate
 from dpnn_tf import api
+from dpnn_tf.study.overlap import save_training_scans
 from serving.export.publish import publish
 
 
@@ -50,7 +53,7 @@ def test_a_renamed_training_scan_stops_a_run_but_not_an_export(
 ):
     sheet, rows = outside
     shutil.copy(cohort / copied, sheet.parent / rows["path"][4])
-    with pytest.raises(RefusalError, match="1 identical scans: scans/sim8-0005"):
+    with pytest.raises(RefusalError, match="1 scans, which are copies: scans/sim8-0005"):
         api.evaluate(run, sheet, tmp_path / "out")
     assert not (tmp_path / "out" / "metrics.json").exists()
     export = publish(run, tmp_path / "base")
@@ -62,3 +65,30 @@ def test_a_class_that_the_model_does_not_know_is_named(run, outside, tmp_path):
     rows.replace({"diagnosis": {"MSA": "CBD"}}).to_csv(sheet, index=False)
     with pytest.raises(RefusalError, match="knows only MSA, PD, PSP, and not CBD"):
         api.evaluate(run, sheet, tmp_path / "out")
+
+
+def in_other_units(scan, copy):
+    image = nib.load(scan)
+    nib.Nifti1Image(np.float32(image.get_fdata() / 4321), image.affine).to_filename(copy)
+
+
+def test_a_rescaled_training_scan_is_found_where_there_are_fingerprints(
+    cohort, prepared, run, outside, tmp_path
+):
+    sheet, rows = outside
+    run = shutil.copytree(run, tmp_path / "run")
+    in_other_units(cohort / "scans/sim3-0001.nii.gz", sheet.parent / rows["path"][4])
+    (run / SEEN_FILE).unlink(missing_ok=True)
+    assert api.evaluate(run, sheet, tmp_path / "released").description.exact_copies_only
+    save_training_scans(api.open_data(prepared), run)
+    with pytest.raises(RefusalError, match=r"copies: scans/sim8-0005.nii.gz \(sim3-0001\)"):
+        api.evaluate(run, sheet, tmp_path / "out")
+    assert not list(publish(run, tmp_path / "base").rglob(SEEN_FILE))
+
+
+@pytest.mark.parametrize("copy", [shutil.copy, in_other_units])
+def test_a_copy_within_the_cohort_stops_an_export_too(run, outside, tmp_path, copy):
+    sheet, rows = outside
+    copy(sheet.parent / rows["path"][0], sheet.parent / rows["path"][4])
+    with pytest.raises(RefusalError, match=r"scored twice: sim8-0001 .* and sim8-0005"):
+        api.evaluate(publish(run, tmp_path / "base"), sheet, tmp_path / "out")
