@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from PIL import Image
+from scipy.ndimage import binary_fill_holes
 
 from data_tools.base.findings import Finding
 from data_tools.prepare.review import PLANES, TEMPLATE_THUMBNAIL, Review
@@ -98,5 +99,6 @@ def _edge(plane: np.ndarray, zoom: int) -> np.ndarray:
     """Mark where the enlarged plane crosses the outline's level. Its border is no edge."""
     size = (zoom * plane.shape[1], zoom * plane.shape[0])
     enlarged = Image.fromarray(plane).resize(size, Image.Resampling.BICUBIC)
-    inside = np.pad(np.asarray(enlarged) > _OUTLINE_LEVEL, 1, mode="edge")
+    brain = binary_fill_holes(np.asarray(enlarged) > _OUTLINE_LEVEL)
+    inside = np.pad(brain, 1, mode="edge")
     return (inside[2:, 1:-1] != inside[:-2, 1:-1]) | (inside[1:-1, 2:] != inside[1:-1, :-2])
