@@ -33,7 +33,6 @@ def write_quantify_page(
         listed=listed,
         simulated=listed.simulated,
         identity=scan.identity,
-        registered=scan.registered,
         comparison=comparison,
         cautions=cautions,
         reference=REFERENCE_NAMES[reference],

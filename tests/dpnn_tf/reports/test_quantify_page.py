@@ -54,7 +54,7 @@ def test_a_loss_leads_the_page_and_is_on_its_side_in_every_picture(side, page_of
     for caption in [*views, "+28 mm", "+42 mm", "+56 mm"]:
         for row in ("uptake", "z"):
             selector = f"img[alt='{caption}: {row}']"
-            lower = read_off(page, selector, row) < read_off(healthy, selector, row) - 0.1
+            lower = read_off(page, selector, row) < read_off(healthy, selector, row) - 0.07
             marks = page.locator(f"{selector} + span b").all_inner_texts()
             if marks[1] and marks[1] != side[0].upper():
                 assert lower.mean() < 0.015, (caption, row)
