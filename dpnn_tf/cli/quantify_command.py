@@ -8,7 +8,6 @@ from typer import Argument, BadParameter, Exit, Option
 
 from dpnn_tf.cli import options
 from dpnn_tf.cli.screen import Screen, tell
-from serving.tuning import tune_process_for_prediction
 
 
 class Reference(StrEnum):
@@ -48,7 +47,6 @@ def quantify(
     from data_tools.settings import ReadingOptions
     from dpnn_tf import quantification
 
-    tune_process_for_prediction()
     try:
         reading = ReadingOptions(orientation=orientation, frames=frames)
     except ValidationError as error:
