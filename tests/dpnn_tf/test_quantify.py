@@ -225,6 +225,15 @@ def test_a_scan_without_an_orientation_is_refused_until_it_is_stated(scan, tmp_p
         assert pd.read_csv(tmp_path / "out/regions.csv")["asymmetry"].corr(expected) > 0.5
 
 
+def test_a_table_that_the_user_has_changed_is_not_replaced(scan, tmp_path):
+    quantify(scan, tmp_path)
+    edited = (tmp_path / "regions.csv").read_bytes() + b"my note"
+    (tmp_path / "regions.csv").write_bytes(edited)
+    with pytest.raises(RefusalError, match="was changed"):
+        quantify(scan, tmp_path)
+    assert (tmp_path / "regions.csv").read_bytes() == edited
+
+
 def test_it_loads_neither_tensorflow_nor_without_pages_matplotlib(scan, controls, tmp_path):
     code = (
         "import sys; from dpnn_tf.cli import app; app(sys.argv[1:], standalone_mode=False); "

@@ -8,6 +8,7 @@ from data_tools.cohort import find_scans
 from data_tools.simulator import simulate
 from dpnn_tf.quantification import quantify
 from tests.dpnn_tf.reports.looking import SCRIPT, centre, pixels, rows
+from tests.synthetic.dicom import write_dicom
 from tests.synthetic.losses import with_parietal_loss
 
 
@@ -70,6 +71,15 @@ def read_off(page, selector, scale):
     picture = pixels(page.locator(selector))
     places = KDTree(bar).query(picture)[1] / len(bar)
     return np.where(np.ptp(picture, axis=-1) < 30, 0.5, places)  # grey is no colour
+
+
+def test_a_dicom_scans_page_names_its_patient_and_keeps_the_side(written, visit, tmp_path):
+    folder, _ = written
+    write_dicom(nibabel.load(folder.parent / "left.nii"), tmp_path / "disc", PatientID="ID-0042")
+    result = quantify(tmp_path / "disc", tmp_path / "out", controls=folder / "prepared-controls")
+    page = visit(tmp_path / "out" / result.scans["page"][0])
+    assert "ID-0042" in page.inner_text("header")
+    assert page.inner_text("#low").startswith("Low: left parietal")
 
 
 @pytest.mark.parametrize("paper", ["A4", "Letter"])
