@@ -24,12 +24,12 @@ class Grid(Section):
         return affine
 
     def axes_mm(self) -> list[np.ndarray]:
-        """World x, y and z of the voxel centres, shaped to broadcast against a volume."""
+        """Return world x, y and z of the voxel centres, shaped to broadcast against a volume."""
         steps = np.ogrid[tuple(slice(size) for size in self.shape)]
         return [start + self.voxel_mm * s for start, s in zip(self.origin_mm, steps, strict=True)]
 
     def with_voxel_size(self, voxel_mm: float) -> Self:
-        """The grid that covers this box, about the same centre, with other voxels."""
+        """Return the grid that covers this box, about the same centre, with other voxels."""
         shape = [math.ceil(size * self.voxel_mm / voxel_mm - 1e-6) for size in self.shape]
         origin = [
             start + ((old - 1) * self.voxel_mm - (new - 1) * voxel_mm) / 2

@@ -8,17 +8,17 @@ from data_tools.scan.grid import Grid
 from data_tools.scan.volume import Volume, box_of
 
 
-def resample(volume: Volume, grid: Grid, *, reach_mm: float = 0.0, order: int = 1) -> np.ndarray:
-    """float32 ``[x, y, z]`` on ``grid``, zero outside the volume.
+def resample(volume: Volume, grid: Grid, *, reach_mm: float = 0.0) -> np.ndarray:
+    """Return float32 ``[x, y, z]`` on ``grid``, zero outside the volume.
 
-    The volume's outermost voxels are taken to go on for ``reach_mm``. ``order`` is that of the
-    spline for oblique volumes; others are sliced, averaged or interpolated linearly, axis by axis.
+    Voxels are sliced, averaged or interpolated linearly. Unless the volume is oblique to the grid,
+    its outermost voxels are taken to go on for ``reach_mm``.
     """
     grid_to_voxel = np.linalg.solve(volume.voxel_to_world, grid.voxel_to_world)
     steps = np.diag(grid_to_voxel)[:3]
     shear = np.abs(grid_to_voxel[:3, :3] - np.diag(steps)) @ grid.shape
     if shear.max() > NEGLIGIBLE_VOXELS or steps.min() <= 0:
-        return _resample_oblique(volume, grid, order)
+        return _resample_oblique(volume, grid)
     starts = grid_to_voxel[:3, 3]
     return _resample_axes(volume.voxels, starts, steps, grid.shape, reach_mm / volume.voxel_mm)
 
@@ -50,7 +50,7 @@ def _resample_axes(
     return voxels
 
 
-def _resample_oblique(volume: Volume, grid: Grid, order: int) -> np.ndarray:
+def _resample_oblique(volume: Volume, grid: Grid) -> np.ndarray:
     # First cut out the part that the grid needs, averaged along its own axes to the grid's size.
     grid_to_voxel = np.linalg.solve(volume.voxel_to_world, grid.voxel_to_world)
     steps = np.maximum(grid.voxel_mm / volume.voxel_mm, 1)
@@ -66,5 +66,5 @@ def _resample_oblique(volume: Volume, grid: Grid, order: int) -> np.ndarray:
     part = _resample_axes(volume.voxels, part_to_voxel[:3, 3], steps, tuple(counts), np.zeros(3))
     grid_to_part = np.linalg.solve(part_to_voxel, grid_to_voxel)
     return ndimage.affine_transform(
-        part, grid_to_part, output_shape=grid.shape, order=order, mode="grid-constant"
+        part, grid_to_part, output_shape=grid.shape, order=1, mode="grid-constant"
     )

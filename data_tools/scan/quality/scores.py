@@ -30,18 +30,20 @@ class _Regions:
 
 @cache
 def _regions() -> _Regions:
+    """Draw the regions from the tissue maps and MNI coordinates."""
     x, y, z = np.broadcast_arrays(*TEMPLATE_GRID.axes_mm())
     grey, brain = tissue().grey, tissue().brain
     inside = smooth(brain, passes=2) > 0.6
     powers = [np.ones(inside.sum()), x[inside], y[inside], z[inside]]
     products = [a * b for i, a in enumerate(powers) for b in powers[i:]]
+    halo = smooth(brain, passes=8)
     masks = {
         "brain": inside,
         "cortex": (grey > 0.6) & (z > 25),
         "white": (smooth(tissue().white, passes=2) > 0.85) & (z > 20),
         "striatum": (grey > 0.5) & (abs(abs(x) - 19) < 12) & (abs(y - 5) < 15) & (abs(z - 4) < 10),
         "ventricles": (brain < 0.3) & (abs(x) < 24) & (abs(y + 10) < 35) & (abs(z - 18) < 10),
-        "scalp": (abs(np.log10(smooth(brain, passes=8) + 1e-9) + 1.5) < 0.5) & (z > 20),
+        "scalp": (halo > 0.01) & (halo < 0.1) & (z > 20),
         "air": (smooth(brain, passes=24) < 0.02) & (z > 40),
     }
     return _Regions(

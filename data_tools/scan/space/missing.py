@@ -21,6 +21,7 @@ _FAINT = 0.05
 _SMEAR_MM = 12.0
 """A cut that was smoothed afterwards dims what lies this close to where the signal ends."""
 _PARTLY_FULL = 0.85
+"""Right beside a gap, a voxel with less than this share of the expected uptake is part of it."""
 _BASE_MM = 8.0
 _DIM_BASE = 0.78
 """Against the template, whole cerebella keep more than 0.8 of their uptake `_BASE_MM` higher."""
@@ -63,6 +64,7 @@ def complete(volume: np.ndarray, has_data: np.ndarray, grid: Grid, uptake: np.nd
 
 
 def _coarse(voxels: np.ndarray, grid: Grid) -> np.ndarray:
+    """Average onto `TEMPLATE_GRID`; truth values become shares."""
     volume = Volume(voxels.astype(np.float32, copy=False), grid.voxel_to_world)
     return resample(volume, TEMPLATE_GRID, reach_mm=TEMPLATE_GRID.voxel_mm)
 
