@@ -3,6 +3,8 @@
 All brains are alike, so correlation alone says little. Two scans are copies if they agree in the
 fine detail that the scans most like them do not explain, which is mostly their noise, and agree
 all over the image: a shared lesion or a shared edge is not enough.
+
+Runs store what `fingerprint` returns, so it must not change without a new format for them.
 """
 
 from collections.abc import Iterator
@@ -20,6 +22,7 @@ _ROUNDING = 1e-6
 """Detail below this share of the brightest voxel is none."""
 _FEWEST_VOXELS = 9
 """A speck can fill eight voxels, and two people can have the same one."""
+_WELL_INSIDE, _ENOUGH_INSIDE = 0.97, 200
 
 _SAME = 1 - 1e-6
 """The correlation from which two fingerprints differ by rounding alone."""
@@ -53,19 +56,23 @@ def fingerprint(volume: np.ndarray) -> np.ndarray:
         blank, or nearly so, gives zeros.
     """
     brightest = max(volume.max(), -volume.min()) or np.float32(1)
-    stretch = max(1.0, max(volume.shape) / _FINEST_GRID)
-    blurred = []
-    for width in _WIDTHS:
-        matrices = [
-            gaussian_matrix(size, width * stretch, min(_POINTS_PER_AXIS, (size + 1) // 2))
-            for size in volume.shape
-        ]
-        blurred.append(filter_axes(volume, matrices).ravel() / brightest)
-    bands = -np.diff(blurred, axis=0)
+    bands = -np.diff([_sampled(volume, width) / brightest for width in _WIDTHS], axis=0)
+    # A mask's edge does not blur with the image, so it is left out where enough lies within it.
+    inside = _sampled((volume != 0).astype(np.float32), _WIDTHS[-1]) > _WELL_INSIDE
+    if np.count_nonzero(inside) >= _ENOUGH_INSIDE:
+        bands[:, ~inside] = 0
     peak = np.abs(bands).max()
     if peak < _ROUNDING or np.count_nonzero(volume) < _FEWEST_VOXELS:
         return np.zeros(bands.shape, np.float16)
     return (bands / peak).astype(np.float16)
+
+
+def _sampled(volume: np.ndarray, width: float) -> np.ndarray:
+    """Blur a volume, and return its values at a lattice of points."""
+    sigma = width * max(1.0, max(volume.shape) / _FINEST_GRID)
+    counts = [min(_POINTS_PER_AXIS, (size + 1) // 2) for size in volume.shape]
+    matrices = [gaussian_matrix(s, sigma, n) for s, n in zip(volume.shape, counts, strict=True)]
+    return filter_axes(volume, matrices).ravel()
 
 
 def find_copies(fingerprints: np.ndarray, start: int = 0) -> list[tuple[int, int]]:
@@ -129,10 +136,10 @@ def _are_the_same(first: np.ndarray, second: np.ndarray) -> bool:
 def _agreement(first: np.ndarray, second: np.ndarray, witnesses: np.ndarray) -> float:
     """Return a lower bound on the correlation of what the witnesses leave unexplained."""
     pair = np.stack([first[0], second[0]]).astype(float)
-    spread = min(map(_spread, pair))
+    points = (np.abs(pair) > _FAINT).any(axis=0) & pair.all(axis=0)
+    spread = min(map(_spread, pair[:, points]))
     if spread < _FEWEST_POINTS or not len(witnesses):
         return 0.0
-    points = (np.abs(pair) > _FAINT).any(axis=0)
     pair, witnesses = pair[:, points].T, witnesses[..., points].astype(float)
     # The coarser band stands for a change of resolution.
     explanations = np.vstack([witnesses[:, 0], witnesses[:, 1].mean(axis=0)]).T

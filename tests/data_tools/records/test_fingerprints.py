@@ -39,7 +39,7 @@ def test_a_changed_copy_is_found_in_a_small_cohort(brains, tmp_path, change):
     (image, volumes), rng = brains, np.random.default_rng(0)
     copy = {
         "resampled": lambda: resample_to_output(image, 3, order=1),
-        "smoothed": lambda: smooth_image(image, 4),
+        "smoothed": lambda: smooth_image(image, 5),
         "posed": lambda: in_scanner(image, random_pose(rng), rng),
         "DICOM": lambda: write_dicom(image, tmp_path),
     }[change]()
