@@ -7,6 +7,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from data_tools.base.schema import PackedArray, Section, Stored
+from data_tools.norms.regional import RegionalNorms
 from data_tools.scan.settings import Preprocessing
 
 INTENDED_USE = (
@@ -47,6 +48,14 @@ class Adaptation(Section):
     date: datetime.date = Field(default_factory=datetime.date.today)
 
 
+class RegionalRange(Section):
+    """A group's uptake in each region, as a ratio to the whole-brain mean."""
+
+    people: int
+    mean: tuple[float, ...]
+    sd: tuple[float, ...]
+
+
 class ModelCard(Stored):
     """All that a client needs to prepare a scan and to read the answer."""
 
@@ -74,6 +83,10 @@ class ModelCard(Stored):
     other_examples: int = 0
     """How many people with none of the classes taught the model to decline."""
     adaptation: Adaptation | None = None
+    norms: RegionalNorms | None = None
+    """Of the training cohort's healthy controls, if it had enough. They have no term for age."""
+    regional_ranges: dict[str, RegionalRange] = Field(default_factory=dict)
+    """Without norms: of each class, and of the controls, that had enough people."""
 
     @property
     def condition(self) -> str:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Event
@@ -13,10 +13,12 @@ import numpy as np
 from nibabel import Nifti1Image
 from nibabel.spatialimages import SpatialImage
 
-from data_tools.base.findings import RefusalError
-from data_tools.base.parallel import one_blas_thread, threaded_map
-from data_tools.scan.preprocess import Preprocessed, preprocess_all
+from data_tools.base.findings import Finding, RefusalError
+from data_tools.base.parallel import one_blas_thread, ordered_map, threaded_map
+from data_tools.scan.preprocess import Preprocessed, examine
+from data_tools.scan.reading.files import is_dicom_file, series_of
 from data_tools.scan.reading.identity import Identity
+from data_tools.scan.reading.loading import unreadable_refused
 from data_tools.scan.volume import nifti_image
 from data_tools.settings import ReadingOptions
 from serving.backend import Backend, InvalidInputError
@@ -29,15 +31,23 @@ from serving.runtime import load_tensorflow
 IN_FLIGHT = 4
 """Scans being answered at once, while the next ones are read. Their threads mostly wait."""
 READ_AHEAD = 64
-"""The most scans that wait in memory for the model to load; 2 MB each at 2 mm."""
+"""The most scans that wait in memory for the model to load; 4 MB each at 2 mm."""
 
 Scan = str | Path | SpatialImage
-Outcome = Preprocessed | RefusalError
+
+
+@dataclass(frozen=True)
+class _Unreadable:
+    findings: tuple[Finding, ...]
+    identity: Identity | None
+
+
+Outcome = Preprocessed | _Unreadable
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """The answer for one scan. A refused scan has only a path, a status and a message."""
+    """The answer for one scan. A refused scan has no class, probabilities or attribution."""
 
     path: str
     status: Literal["ok", "indeterminate", "refused"]
@@ -60,6 +70,15 @@ class Prediction:
     others, compared with the training mean."""
     identity: Identity | None = field(default=None, repr=False)
     """Whose scan it is, if its header says."""
+    picture: np.ndarray | None = field(default=None, repr=False)
+    """With ``explain``: ``volume`` with what surrounds the brain, also if its checks refuse it."""
+    findings: tuple[Finding, ...] = field(default=(), repr=False)
+    """What reading and checking the scan found. ``message`` has them in words."""
+
+    @property
+    def is_unfamiliar(self) -> bool:
+        """Whether the model declined the scan as unlike its classes, whatever its probabilities."""
+        return self.unlikeness is not None and not self.unlikeness <= 1
 
 
 def attribution_image(attribution: np.ndarray, card: ModelCard) -> Nifti1Image:
@@ -111,11 +130,8 @@ class Predictor:
             While iterating, if the model cannot be loaded or its server fails.
         """
         scans = [scans] if isinstance(scans, Scan) else list(scans)
-        outcomes = preprocess_all(
-            [scan if isinstance(scan, SpatialImage) else Path(scan) for scan in scans],
-            self.card.preprocessing,
-            reading or ReadingOptions(),
-        )
+        stated = reading or ReadingOptions()
+        outcomes = ordered_map(lambda scan: self._examine(scan, stated), scans)
         named = zip(map(_name, scans), self._read_while_loading(outcomes), strict=True)
         return threaded_map(lambda pair: self._answer_scan(*pair, explain), named, IN_FLIGHT)
 
@@ -138,6 +154,13 @@ class Predictor:
         """
         self._backend.load()
         return threaded_map(lambda volume: self._answer_volume(volume, explain), volumes, IN_FLIGHT)
+
+    def _examine(self, scan: Scan, reading: ReadingOptions) -> Outcome:
+        source = scan if isinstance(scan, SpatialImage) else Path(scan)
+        try:
+            return examine(source, self.card.preprocessing, reading)
+        except RefusalError as error:
+            return _Unreadable(error.findings, _identity_of(source))
 
     def _read_while_loading(self, outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
         """Yield ``outcomes``, the first of which another thread reads while the model loads.
@@ -170,17 +193,18 @@ class Predictor:
 
     def _answer_scan(self, path: str, scan: Outcome, explain: bool) -> Prediction:
         remarks = [f"{finding.problem} {finding.remedy}".strip() for finding in scan.findings]
-        if isinstance(scan, RefusalError):
-            return Prediction(path, "refused", " ".join(remarks))
-        answer = self._answer_volume(scan.volume, explain)
+        answer = Prediction(path, "refused", "")
+        if isinstance(scan, Preprocessed):
+            if all(finding.severity == "advice" for finding in scan.findings):
+                answer = self._answer_volume(scan.volume, explain)
+                answer = replace(answer, voxels_sha256=scan.voxels_sha256)
+            picture = scan.unmasked if explain else None
+            answer = replace(
+                answer, quality=scan.quality, registered=scan.registered, picture=picture
+            )
+        message = " ".join([answer.message, *remarks]).strip()
         return replace(
-            answer,
-            path=path,
-            message=" ".join([answer.message, *remarks]).strip(),
-            quality=scan.quality,
-            registered=scan.registered,
-            voxels_sha256=scan.voxels_sha256,
-            identity=scan.identity,
+            answer, path=path, message=message, findings=scan.findings, identity=scan.identity
         )
 
     def _answer_volume(self, volume: np.ndarray, explain: bool) -> Prediction:
@@ -209,6 +233,7 @@ class Predictor:
             unlikeness=float(outputs["unlikeness"]),
             projection=outputs["projection"],
             volume=volume if explain else None,
+            picture=volume if explain else None,
             attribution=outputs.get("attribution"),
         )
 
@@ -242,6 +267,14 @@ def load_predictor(model: str | Path, *, connection: ConnectionOptions | None = 
 
         return Predictor(RemoteModel(str(model), connection or ConnectionOptions()))
     return Predictor(LocalModel(newest_version(Path(model))))
+
+
+def _identity_of(scan: Path | SpatialImage) -> Identity | None:
+    """Read whose a DICOM series is, which its header may say though its voxels cannot be read."""
+    with suppress(RefusalError), unreadable_refused(str(scan)):
+        if isinstance(scan, Path) and (scan.is_dir() or is_dicom_file(scan)):
+            return series_of(scan).identity
+    return None
 
 
 def _name(scan: Scan) -> str:

@@ -14,8 +14,8 @@ from dpnn_tf.reports.strips import Panel, Strip, strip_of, upright
 MOST_MAPS = 6
 _FDG_LEVELS_MM = (-32, -12, 0, 12, 32, 52)
 """Through the cerebellum and pons, midbrain, putamen, caudate and thalamus, and cortex twice."""
-_BRIGHTEST = 0.85
-"""The scan is dimmed so that the brightest evidence stands out from it."""
+BRIGHTEST = 0.85
+"""Beneath evidence the scan is dimmed to this, so that the brightest evidence stands out."""
 
 
 @dataclass(frozen=True)
@@ -33,26 +33,26 @@ class Overlay:
     def of(
         cls, volume: np.ndarray, attribution: np.ndarray, grid: Grid, modality: Modality
     ) -> Self:
-        low = 0.0 if modality == "fdg" else volume.min()
-        above = volume[volume > low]
-        grey = (volume - low) / (np.quantile(above, 0.998) - low if above.size else 1)
-        return cls(
-            _BRIGHTEST * grey.clip(0, 1), attribution * 1000 / grid.voxel_mm**3, grid, modality
-        )
+        """Scale a volume to grey levels, and its attribution to evidence per millilitre."""
+        black = 0.0 if modality == "fdg" else volume.min()
+        above = volume[volume > black]
+        span = np.quantile(above, 0.998) - black if above.size else 1
+        grey = ((volume - black) / span).clip(0, 1)
+        return cls(grey, attribution * 1000 / grid.voxel_mm**3, grid, modality)
 
     def strip(self, scale: Scale | None) -> Strip:
-        """A sagittal slice, then axial ones from the bottom up. Without a scale, the scan alone."""
+        """Draw a sagittal slice, then axial ones upwards. Without a scale, the scan alone."""
         panels = []
         for axis, at in self._cuts():
             grey, evidence = (upright(array.take(at, axis)) for array in (self.grey, self.evidence))
-            pixels = scale.paint(evidence, grey) if scale else (255 / _BRIGHTEST * grey).round()
+            pixels = scale.paint(evidence, BRIGHTEST * grey) if scale else (255 * grey).round()
             position_mm = round(self.grid.origin_mm[axis] + at * self.grid.voxel_mm)
             plane, name = ("axial", "z") if axis else ("sagittal", "x")
             panels.append(Panel(pixels.astype(np.uint8), plane, f"{name} = {position_mm}"))
         return strip_of(panels)
 
     def _cuts(self) -> list[tuple[int, int]]:
-        """FDG is cut at fixed levels; other data at equal shares of its evidence."""
+        """Choose axes and indices: fixed levels for FDG, or else equal shares of the evidence."""
         grid = self.grid
         if self.modality == "fdg":
             x = -grid.origin_mm[0] / grid.voxel_mm
@@ -66,6 +66,7 @@ class Overlay:
 
 
 def evidence_scale(overlays: Sequence[Overlay]) -> Scale:
+    """Fit one colour scale to the evidence of several scans."""
     return Scale.fitted(EVIDENCE, (overlay.evidence for overlay in overlays), 0.999)
 
 
@@ -82,7 +83,7 @@ class Projections:
 
     @classmethod
     def fitted(cls, typical: Sequence[np.ndarray], shown: Sequence[np.ndarray]) -> Self:
-        """``typical`` are the classes' means, and the scale is made to suit ``shown``."""
+        """Find the neutral level from the classes' ``typical`` means, and a scale for ``shown``."""
         lone = typical[0].shape[-1] == 1
         neutral = np.mean(typical, axis=0) if lone else np.median(typical, axis=(0, 1, 2))
         return cls(neutral, Scale.fitted(DEVIATION, [np.subtract(shown, neutral)], 0.998))

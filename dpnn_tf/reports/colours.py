@@ -36,12 +36,12 @@ class Scale:
 
     @classmethod
     def fitted(cls, colours: Colormap, arrays: Iterable[np.ndarray], quantile: float) -> Self:
-        """It ends at the typical array's quantile of magnitudes, zeros left out, to two digits."""
+        """End a scale at the median array's quantile of non-zero magnitudes, to two digits."""
         ends = [np.quantile(np.abs(array[array != 0]), quantile) for array in arrays if array.any()]
         return cls(colours, float(f"{np.median(ends):.2g}") if ends else 1.0)
 
     def paint(self, values: np.ndarray, over: np.ndarray | float = 0.5) -> np.ndarray:
-        """uint8 RGB. Where the scale is transparent, the grey levels ``over``, in [0, 1], show."""
+        """Colour values as uint8 RGB, over grey levels in [0, 1] where the scale is clear."""
         colour = self.colours(0.5 + values / (2 * self.limit))
         opacity = colour[..., 3:]
         blend = opacity * colour[..., :3] + (1 - opacity) * np.asarray(over)[..., None]

@@ -4,8 +4,8 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,13 +14,31 @@ from data_tools.base.progress import Progress
 from data_tools.scan.quality.checks import EXPECTED
 from data_tools.scan.reading.files import ATTRIBUTION_SUFFIX
 from dpnn_tf.reports.brain_maps import Overlay, Projections, evidence_scale
+from dpnn_tf.reports.colours import Scale
+from dpnn_tf.reports.patient_regions import against_controls, beside_groups
 from dpnn_tf.reports.rendering import write_page
-from dpnn_tf.reports.viewer import slice_viewer
+from dpnn_tf.reports.strips import Strip
+from dpnn_tf.reports.viewer import viewer_data
 from serving.card import ModelCard
 from serving.predictor import Prediction, attribution_image
 
 _LONGEST_NAME = 48
 """In characters, of up to four bytes each; a file's name may have 255 bytes."""
+
+
+@dataclass(frozen=True)
+class _Slices:
+    viewer: dict[str, object]
+    scan: Strip
+    scale: Scale | None = None
+    evidence: Strip | None = None
+
+
+@dataclass(frozen=True)
+class _ProjectionRows:
+    drawing: Projections
+    own: Strip
+    typical: dict[str, Strip]
 
 
 def with_patient_pages(
@@ -34,64 +52,95 @@ def with_patient_pages(
     pages = []
     with output.locked_folder(folder, "predict", []):
         for number, answer in enumerate(answers, start=1):
-            title = _title(answer.path) if answer.path else f"image {number}"
-            name = re.sub(r"[\W_]+", "-", title)[-_LONGEST_NAME:].strip("-") or "scan"
-            name += f"-{_digest(answer, card)}"
-            page, nifti = folder / f"{name}.html", folder / f"{name}{ATTRIBUTION_SUFFIX}"
+            name = _name_in_path(answer.path) or f"image {number}"
+            stem = f"{file_stem(name)}-{_digest(answer, card)}"
+            page, nifti = folder / f"{stem}.html", folder / f"{stem}{ATTRIBUTION_SUFFIX}"
             if answer.attribution is not None and not nifti.exists():
-                _save_map(answer.attribution, card, nifti)
+                with output.atomic(nifti) as partial:
+                    attribution_image(answer.attribution, card).to_filename(partial)
             if not page.exists():
-                write_page(
-                    page,
-                    "patient.html",
-                    name=title,
-                    answer=answer,
-                    card=card,
-                    simulated=card.simulated,
-                    nifti=nifti.name,
-                    expected=EXPECTED,
-                    maps=_drawn_maps(answer, card),
-                )
+                write_patient_page(page, answer, card, title_of(answer) or name, nifti.name)
             pages.append(page)
             yield answer
     progress.say(f"Patient page: {pages[0]}" if len(pages) == 1 else f"Patient pages: {folder}")
 
 
-def _title(path: str) -> str:
-    """A name without a digit, such as ``pet.nii``, leaves it to its folder to say whose it is."""
+def write_patient_page(
+    path: Path, answer: Prediction, card: ModelCard, title: str, map_name: str = ""
+) -> None:
+    """Write the page of an answer that was made with ``explain``.
+
+    A scan that the model does not recognise gets no class, probability or evidence for a class.
+    ``map_name`` is the attribution's file, if one lies beside the page.
+    """
+    shows_classes = answer.status != "refused" and not answer.is_unfamiliar
+    values: dict[str, object] = dict.fromkeys(("against_controls", "beside_groups", "projections"))
+    if answer.volume is not None:
+        values["against_controls"] = against_controls(answer.volume, card)
+        if shows_classes:
+            values["beside_groups"] = beside_groups(answer.volume, card)
+    if shows_classes and answer.projection is not None:
+        values["projections"] = _projection_rows(answer.projection, card)
+    write_page(
+        path,
+        "patient.html",
+        title=title,
+        answer=answer,
+        card=card,
+        simulated=card.simulated,
+        shows_classes=shows_classes,
+        slices=_slices(answer, card, shows_classes),
+        map_name=map_name,
+        expected=EXPECTED,
+        **values,
+    )
+
+
+def title_of(answer: Prediction) -> str:
+    """Return the patient's name, else the ID, else what the path calls the scan."""
+    identity = answer.identity
+    if identity and (identity.patient_name or identity.patient_id):
+        return identity.patient_name or identity.patient_id
+    return _name_in_path(answer.path)
+
+
+def file_stem(title: str) -> str:
+    """Make a title into a file name that every system accepts."""
+    return re.sub(r"[\W_]+", "-", title)[-_LONGEST_NAME:].strip("-") or "scan"
+
+
+def _name_in_path(path: str) -> str:
+    """Return the file's name, after its folder's if it has no digit, as in ``smith/pet``."""
     file = Path(path)
     stem = re.sub(r"\.(nii|hdr|img|dcm)(\.gz)?$", "", file.name, flags=re.IGNORECASE)
-    return stem if re.search(r"\d", stem) else f"{file.parent.name}/{stem}".lstrip("/")
+    if re.search(r"\d", stem):
+        return stem
+    return f"{file.parent.name}/{stem}".lstrip("/")
 
 
 def _digest(answer: Prediction, card: ModelCard) -> str:
+    where = Path(answer.path).absolute() if answer.path else ""
     digest = hashlib.sha256(card.model_dump_json().encode())
-    digest.update(os.fsencode(f"{answer.path and Path(answer.path).absolute()}\0{answer.message}"))
-    if answer.volume is not None:
-        digest.update(answer.volume.tobytes())
+    digest.update(os.fsencode(f"{where}\0{answer.message}\0{answer.identity}"))
+    if answer.picture is not None:
+        digest.update(answer.picture.tobytes())
     return digest.hexdigest()[:10]
 
 
-def _save_map(attribution: np.ndarray, card: ModelCard, path: Path) -> None:
-    with output.atomic(path) as partial:
-        attribution_image(attribution, card).to_filename(partial)
-
-
-def _drawn_maps(answer: Prediction, card: ModelCard) -> dict[str, Any] | None:
-    if answer.volume is None or answer.attribution is None or answer.projection is None:
+def _slices(answer: Prediction, card: ModelCard, with_evidence: bool) -> _Slices | None:
+    if answer.picture is None:
         return None
-    settings = card.preprocessing
-    overlay = Overlay.of(answer.volume, answer.attribution, settings.grid, settings.modality)
+    grid, modality = card.preprocessing.grid, card.preprocessing.modality
+    if answer.attribution is None or not with_evidence:
+        overlay = Overlay.of(answer.picture, np.zeros_like(answer.picture), grid, modality)
+        return _Slices(viewer_data(overlay, None), overlay.strip(None))
+    overlay = Overlay.of(answer.picture, answer.attribution, grid, modality)
     scale = evidence_scale([overlay])
+    return _Slices(viewer_data(overlay, scale), overlay.strip(None), scale, overlay.strip(scale))
+
+
+def _projection_rows(projection: np.ndarray, card: ModelCard) -> _ProjectionRows:
     typical = {name: packed.unpack() for name, packed in card.typical_projections.items()}
-    shown = [answer.projection, *typical.values()]
-    projections = Projections.fitted([*typical.values()] or shown, shown)
-    return {
-        "scale": scale,
-        "viewer": slice_viewer(overlay, scale),
-        "scan": overlay.strip(None),
-        "attribution": overlay.strip(scale),
-        "projections": projections,
-        "projection": projections.strip(answer.projection),
-        "typical": projections.strips(typical),
-    }
+    shown = [projection, *typical.values()]
+    drawing = Projections.fitted(list(typical.values()) or shown, shown)
+    return _ProjectionRows(drawing, drawing.strip(projection), drawing.strips(typical))

@@ -39,27 +39,30 @@ class Strip:
 
 
 def upright(plane: np.ndarray) -> np.ndarray:
-    """Two RAS axes as ``[row, column]``: the first runs to the right and the second upwards."""
+    """Turn two RAS axes into ``[row, column]``: the first runs right and the second upwards."""
     return plane.T[::-1]
 
 
 def side_by_side(planes: Sequence[np.ndarray]) -> np.ndarray:
-    """Centred on a common height, over black."""
+    """Join pictures from left to right, centred on a common height, over black."""
     height = max(len(plane) for plane in planes)
     columns = []
     for plane in planes:
-        columns.append(np.zeros((height, *plane.shape[1:]), plane.dtype))
-        columns[-1][(height - len(plane)) // 2 :][: len(plane)] = plane
+        column = np.zeros((height, *plane.shape[1:]), plane.dtype)
+        top = (height - len(plane)) // 2
+        column[top : top + len(plane)] = plane
+        columns.append(column)
     return np.hstack(columns)
 
 
 def picture_uri(pixels: np.ndarray, lossy: bool = False) -> str:
-    """JPEG takes a third of PNG's space and a tenth of its time, which counts over a cohort."""
+    """Encode pixels as PNG or, if lossy, as JPEG in a third of the space and a tenth the time."""
     kind, buffer = "jpeg" if lossy else "png", BytesIO()
     Image.fromarray(pixels).save(buffer, kind, quality=85)
     return data_uri(f"image/{kind}", buffer.getvalue())
 
 
 def strip_of(panels: Sequence[Panel], lossy: bool = False) -> Strip:
+    """Join panels into one picture."""
     pixels = side_by_side([panel.pixels for panel in panels])
     return Strip(picture_uri(pixels, lossy), pixels.shape[1], pixels.shape[1] / len(pixels), panels)

@@ -60,10 +60,10 @@ def test_tensorflow_loads_late_and_hides_only_its_own_lines(model):
 
 def test_scans_are_read_while_the_callers_thread_loads(generic_model, scan_files, monkeypatch):
     read, enough_read, loaders = [], threading.Event(), []
-    preprocess_all = predictor.preprocess_all
+    ordered_map = predictor.ordered_map
 
     def counted(*arguments):
-        for outcome in preprocess_all(*arguments):
+        for outcome in ordered_map(*arguments):
             read.append(outcome)
             if len(read) == 3:
                 enough_read.set()
@@ -75,7 +75,7 @@ def test_scans_are_read_while_the_callers_thread_loads(generic_model, scan_files
             super().load()
             loaders.append((threading.current_thread(), len(read)))
 
-    monkeypatch.setattr(predictor, "preprocess_all", counted)
+    monkeypatch.setattr(predictor, "ordered_map", counted)
     monkeypatch.setattr(predictor, "READ_AHEAD", 3)
     answers = list(Predictor(Slow(generic_model.version)).predict(scan_files))
     assert loaders == [(threading.current_thread(), 3)]

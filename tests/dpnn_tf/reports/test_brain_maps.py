@@ -1,3 +1,6 @@
+import zlib
+from base64 import b64decode
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -5,7 +8,7 @@ from hypothesis import strategies as st
 
 from data_tools.scan.grid import Grid
 from dpnn_tf.reports.brain_maps import Overlay, evidence_scale
-from dpnn_tf.reports.viewer import slice_viewer
+from dpnn_tf.reports.viewer import viewer_data
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -28,4 +31,5 @@ def test_any_grid_and_any_intensities_can_be_drawn(shape, modality, level, sprea
     assert {panel.pixels.shape for panel in axial} == {(y, x, 3)}
     for panel, centres in [(sagittal, grid.axes_mm()[0]), *((p, grid.axes_mm()[2]) for p in axial)]:
         assert np.abs(centres - int(panel.caption.split()[-1])).min() <= 0.5
-    assert "<canvas" in slice_viewer(overlay, scale).document
+    grey = np.frombuffer(zlib.decompress(b64decode(viewer_data(overlay, scale)["grey"])), np.uint8)
+    np.testing.assert_allclose(grey.reshape(shape) / 255, overlay.grey, atol=0.002)

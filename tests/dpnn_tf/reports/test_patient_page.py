@@ -1,19 +1,18 @@
 from dataclasses import replace
+from io import BytesIO
 
 import nibabel as nib
 import numpy as np
 import pytest
+from pypdf import PdfReader
 
 from data_tools.base.findings import RefusalError
-from data_tools.base.progress import SILENT
-from data_tools.base.schema import PackedArray
-from data_tools.scan.grid import Grid
 from data_tools.scan.reading.files import find_scans
-from data_tools.scan.settings import Preprocessing
+from data_tools.scan.reading.identity import Identity
 from dpnn_tf import api
-from dpnn_tf.reports.patient_page import with_patient_pages
-from serving.card import ModelCard, Provenance
+from serving.card import Adaptation
 from serving.predictor import Prediction
+from tests.dpnn_tf.reports.answers import CARD, GRID, answer, write
 from tests.dpnn_tf.reports.looking import (
     FORMULA,
     MARKUP,
@@ -26,54 +25,9 @@ from tests.dpnn_tf.reports.looking import (
     warm,
 )
 
-GRID = Grid(shape=(20, 24, 16), voxel_mm=4, origin_mm=(-38, -46, -30))
-CLASSES = (SCRIPT, MATHS)
-CARD = ModelCard(
-    classes=CLASSES,
-    preprocessing=Preprocessing(modality="generic", grid=GRID, intensity="magnitude"),
-    min_confidence=0.8,
-    target_error=0.05,
-    typical_projections={
-        name: PackedArray.pack(np.full((24, 16, 1), level))
-        for name, level in zip(CLASSES, (0.4, 0.6), strict=True)
-    },
-    simulated=False,
-    provenance=Provenance(
-        recipe=MARKUP,
-        members=5,
-        training_counts=dict.fromkeys(CLASSES, 10),
-        **dict.fromkeys(("accuracy", "balanced_accuracy", "macro_auc")),
-    ),
-)
-
-
-def answer(path="scan-1.nii", seed=0, **changes):
-    """Evidence for the class lies left, front and high; evidence against it on the right."""
-    attribution = np.zeros(GRID.shape, np.float32)
-    attribution[2:6, 15:21, 9:14], attribution[14:18, 15:21, 9:14] = 1e-3, -1e-3
-    attribution[4, 18, 11] *= 1.01
-    usual = Prediction(
-        path,
-        "ok",
-        "",
-        SCRIPT,
-        dict(zip(CLASSES, (0.99999, 0.00001), strict=True)),
-        unlikeness=0.5,
-        projection=np.full((24, 16, 1), 0.45),
-        volume=np.random.default_rng(seed).random(GRID.shape, np.float32),
-        attribution=attribution,
-    )
-    return replace(usual, **changes)
-
-
-def write(folder, *answers, card=CARD):
-    passed = list(with_patient_pages(iter(answers), card, folder, SILENT))
-    assert list(map(id, passed)) == list(map(id, answers))
-    return sorted(folder.glob("*.html"))
-
 
 def test_a_trained_models_page_and_map(cohort, run, tmp_path, visit):
-    model, scan = api.load_model(run), min((cohort / "unlabelled").iterdir())
+    model, scan = api.load_model(run), min((cohort / "scans").iterdir())
     (row,) = model.predict(scan, report=tmp_path).to_dict("records")
     (file,) = tmp_path.glob(f"{scan.name.removesuffix('.nii.gz')}-*.html")
     page = visit(file)
@@ -82,39 +36,16 @@ def test_a_trained_models_page_and_map(cohort, run, tmp_path, visit):
     assert shown == pytest.approx({c: 100 * row[f"p_{c}"] for c in model.card.classes}, abs=0.1)
     assert "trained on simulated data" in page.inner_text("#simulated")
     assert page.locator("#projections img").count() == 4
+    assert rows(page, "#deep-ranges")[0] == ["Region", "This scan", *model.card.classes]
 
     explained = model.explain(scan)
+    page.click("summary:text('Quality checks')")
     quality = {row[0]: row[1] for row in rows(page, "#quality")[1:]}
     assert len(quality) == len(explained.prediction.quality) + 1
     assert quality["Likeness"] == f"{explained.prediction.quality['likeness']:.2f}"
-    saved = nib.load(tmp_path / page.inner_text("code"))
+    saved = nib.load(tmp_path / page.inner_text("#map"))
     np.testing.assert_allclose(saved.affine, explained.attribution.affine)
     np.testing.assert_allclose(saved.get_fdata(), explained.attribution.get_fdata(), atol=1e-7)
-
-
-def test_the_viewer_has_left_on_the_left_and_follows_a_click(tmp_path, visit):
-    (file,) = write(tmp_path, answer())
-    page = visit(file)
-    canvas = page.frame_locator("#viewer").locator("canvas")
-
-    def planes():
-        """Sagittal, coronal and axial are as wide as the grid's y, x and x."""
-        picture = pixels(canvas)
-        return np.split(picture, [picture.shape[1] * edge // 64 for edge in (24, 44)], axis=1)
-
-    sagittal, *crosswise = planes()
-    assert centre(warm(sagittal))[0] > 0.6, "the front is on the right"
-    assert not cold(sagittal).any()
-    for plane in crosswise:
-        across, down = centre(warm(plane))
-        assert across < 0.3 < 0.7 < centre(cold(plane))[0]
-        assert down < 0.45
-
-    box = canvas.bounding_box()
-    canvas.click(position={"x": box["width"] * (44 + 16) / 64, "y": box["height"] * 0.25})
-    sagittal, *_ = planes()
-    assert cold(sagittal).any()
-    assert not warm(sagittal).any()
 
 
 def test_the_printed_slices_and_the_saved_map_have_left_on_the_left(tmp_path, visit):
@@ -137,13 +68,14 @@ def test_hostile_names_stay_text(tmp_path, visit):
     page = visit(file)
     assert (page.inner_text("h1"), page.inner_text("#message")) == (FORMULA, SCRIPT)
     assert rows(page, "#probabilities") == [[SCRIPT, "", ">99.9%"], [MATHS, "", "<0.1%"]]
-    assert page.locator("script, #simulated").count() == 0
+    assert page.inner_text("#verdict h2") == f"If this is {SCRIPT} or {MATHS}: most like {SCRIPT}"
+    assert page.locator("#simulated").count() == 0
 
 
 def test_a_scan_without_an_answer_gets_no_verdict(tmp_path, visit):
     blank = np.zeros(GRID.shape, np.float32)
     unsure = answer(
-        "1.nii", status="indeterminate", message="Odd.", volume=blank, attribution=blank
+        "1.nii", status="indeterminate", message="Odd.", picture=blank, attribution=blank
     )
     files = write(tmp_path, unsure, Prediction("2.nii", "refused", "It is empty."))
     said = [
@@ -155,8 +87,69 @@ def test_a_scan_without_an_answer_gets_no_verdict(tmp_path, visit):
 
 def test_a_score_beyond_its_limit_is_marked(tmp_path, visit):
     (file,) = write(tmp_path, answer(unlikeness=1.2, quality={"coverage": 0.95, "likeness": 0.9}))
-    marks = {row[0]: row[2].partition("too ")[2] for row in rows(visit(file), "#quality")[1:]}
-    assert marks == {"Unlikeness": "high", "Likeness": "", "Coverage": "low"}
+    page = visit(file)
+    assert not page.is_visible("#quality")
+    page.click("summary:text('Quality checks')")
+    marks = {row[0]: row[2].partition("too ")[2] for row in rows(page, "#quality")[1:]}
+    assert marks == {"Distance from the training scans": "high", "Likeness": "", "Coverage": "low"}
+
+
+@pytest.mark.parametrize("unlikeness", [1.01, float("nan")])
+def test_an_unfamiliar_scan_shows_nothing_of_its_likeliest_class(tmp_path, visit, unlikeness):
+    declined = answer(status="indeterminate", message="Unlike.", unlikeness=unlikeness)
+    for_the_other_class = replace(
+        declined,
+        predicted=MATHS,
+        probabilities={SCRIPT: 0.2, MATHS: 0.8},
+        attribution=-declined.attribution,
+        projection=2 * declined.projection,
+    )
+    (file,) = write(tmp_path / "one", declined)
+    (other,) = write(tmp_path / "other", for_the_other_class)
+    assert file.read_bytes() == other.read_bytes()
+    page = visit(file)
+    assert page.inner_text("#verdict h2") == "No answer"
+    assert page.locator("#slices img").count() == 1
+
+
+def test_a_refused_scan_has_its_picture_and_its_scores_limits(tmp_path, visit):
+    picture, message = answer().picture, f"Use `--config {SCRIPT}`."
+    refused = Prediction("1.nii", "refused", message, quality={"coverage": 0.5}, picture=picture)
+    page = visit(*write(tmp_path, refused))
+    assert page.inner_text("#message") == f"Use --config {SCRIPT}."
+    assert page.is_visible("#slices img")
+    assert rows(page, "#quality")[1][:3] == ["Coverage", "0.50", "at least 0.98 too low"]
+
+
+def test_every_printed_sheet_names_the_patient(tmp_path, visit):
+    identity = Identity(f"SURNAME {MARKUP}", "0042", "2024-03-01", "3 Brain AC")
+    page = visit(*write(tmp_path, answer("disc/SE1", identity=identity, message="Long. " * 900)))
+    assert page.inner_text("h1") == identity.patient_name
+    assert page.locator("#identity b").all_inner_texts() == ["0042", "2024-03-01", "3 Brain AC"]
+    sheets = [sheet.extract_text() for sheet in PdfReader(BytesIO(page.pdf())).pages]
+    assert len(sheets) > 1
+    assert all("SURNAME" in sheet and "0042" in sheet for sheet in sheets)
+
+
+ADAPTED = Adaptation(people=30, labelled=0, healthy=0, shares={}, limit_factors=(1,))
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"equal_prior": True}, "equally common"),
+        ({"equal_prior": False}, f"as common as in training (10 {SCRIPT}, 10 {MATHS})"),
+        ({"format_version": 1}, "calibrated on the training cohort"),
+        ({}, "has not been adapted"),
+        ({"adaptation": ADAPTED}, "with the scans of 30 people"),
+        ({"other_examples": 20}, f"Most like {SCRIPT}"),
+    ],
+)
+def test_the_answer_box_says_what_the_answer_assumes(tmp_path, visit, changes, words):
+    card = CARD.model_copy(update=changes)
+    said = visit(*write(tmp_path, answer(projection=None), card=card)).inner_text("#verdict")
+    assert words in said
+    assert "not a diagnosis" in said
 
 
 def test_names_are_safe_recognisable_and_distinct(tmp_path):
