@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Event
@@ -13,18 +13,16 @@ import numpy as np
 from nibabel import Nifti1Image
 from nibabel.spatialimages import SpatialImage
 
-from data_tools.base.findings import Finding, RefusalError
+from data_tools.base.findings import Finding
 from data_tools.base.parallel import one_blas_thread, ordered_map, threaded_map
-from data_tools.scan.preprocess import Preprocessed, examine
-from data_tools.scan.reading.files import is_dicom_file, series_of
 from data_tools.scan.reading.identity import Identity
-from data_tools.scan.reading.loading import unreadable_refused
 from data_tools.scan.volume import nifti_image
 from data_tools.settings import ReadingOptions
 from serving.backend import Backend, InvalidInputError
 from serving.card import ModelCard
 from serving.connection import Address, ConnectionOptions, is_address
 from serving.export.versions import newest_version
+from serving.intake import Intake, Picture, take_in
 from serving.local import LocalModel
 from serving.runtime import load_tensorflow
 
@@ -34,15 +32,6 @@ READ_AHEAD = 64
 """The most scans that wait in memory for the model to load; 4 MB each at 2 mm."""
 
 Scan = str | Path | SpatialImage
-
-
-@dataclass(frozen=True)
-class _Unreadable:
-    findings: tuple[Finding, ...]
-    identity: Identity | None
-
-
-Outcome = Preprocessed | _Unreadable
 
 
 @dataclass(frozen=True)
@@ -70,8 +59,8 @@ class Prediction:
     others, compared with the training mean."""
     identity: Identity | None = field(default=None, repr=False)
     """Whose scan it is, if its header says."""
-    picture: np.ndarray | None = field(default=None, repr=False)
-    """With ``explain``: ``volume`` with what surrounds the brain, also if its checks refuse it."""
+    picture: Picture | None = field(default=None, repr=False)
+    """With ``explain``: ``volume`` with its surroundings, or a refused scan as it was given."""
     findings: tuple[Finding, ...] = field(default=(), repr=False)
     """What reading and checking the scan found. ``message`` has them in words."""
 
@@ -130,9 +119,10 @@ class Predictor:
             While iterating, if the model cannot be loaded or its server fails.
         """
         scans = [scans] if isinstance(scans, Scan) else list(scans)
-        stated = reading or ReadingOptions()
-        outcomes = ordered_map(lambda scan: self._examine(scan, stated), scans)
-        named = zip(map(_name, scans), self._read_while_loading(outcomes), strict=True)
+        sources = [scan if isinstance(scan, SpatialImage) else Path(scan) for scan in scans]
+        settings, stated = self.card.preprocessing, reading or ReadingOptions()
+        intakes = ordered_map(lambda source: take_in(source, settings, stated, explain), sources)
+        named = zip(map(_name, scans), self._read_while_loading(intakes), strict=True)
         return threaded_map(lambda pair: self._answer_scan(*pair, explain), named, IN_FLIGHT)
 
     def predict_volumes(
@@ -155,31 +145,24 @@ class Predictor:
         self._backend.load()
         return threaded_map(lambda volume: self._answer_volume(volume, explain), volumes, IN_FLIGHT)
 
-    def _examine(self, scan: Scan, reading: ReadingOptions) -> Outcome:
-        source = scan if isinstance(scan, SpatialImage) else Path(scan)
-        try:
-            return examine(source, self.card.preprocessing, reading)
-        except RefusalError as error:
-            return _Unreadable(error.findings, _identity_of(source))
-
-    def _read_while_loading(self, outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
-        """Yield ``outcomes``, the first of which another thread reads while the model loads.
+    def _read_while_loading(self, intakes: Iterator[Intake]) -> Iterator[Intake]:
+        """Yield ``intakes``, the first of which another thread reads while the model loads.
 
         The caller's own thread does the loading. TensorFlow and Keras import each other, so an
         import in the background would break one that the caller's program began meanwhile.
         """
-        early: deque[Outcome] = deque()
+        early: deque[Intake] = deque()
         loaded = Event()
 
         def read_ahead() -> None:
-            for outcome in outcomes:
-                early.append(outcome)
+            for intake in intakes:
+                early.append(intake)
                 if loaded.is_set() or len(early) == READ_AHEAD:
                     break
 
         # The first use of this limit lists the loaded libraries, which can deadlock with an import
         # in another thread. So it comes before the reader starts.
-        with one_blas_thread(), closing(cast(Generator, outcomes)):
+        with one_blas_thread(), closing(cast(Generator, intakes)):
             with ThreadPoolExecutor(1) as pool:
                 reader = pool.submit(read_ahead)
                 try:
@@ -189,22 +172,22 @@ class Predictor:
             reader.result()
             while early:
                 yield early.popleft()
-            yield from outcomes
+            yield from intakes
 
-    def _answer_scan(self, path: str, scan: Outcome, explain: bool) -> Prediction:
-        remarks = [f"{finding.problem} {finding.remedy}".strip() for finding in scan.findings]
+    def _answer_scan(self, path: str, intake: Intake, explain: bool) -> Prediction:
         answer = Prediction(path, "refused", "")
-        if isinstance(scan, Preprocessed):
-            if all(finding.severity == "advice" for finding in scan.findings):
-                answer = self._answer_volume(scan.volume, explain)
-                answer = replace(answer, voxels_sha256=scan.voxels_sha256)
-            picture = scan.unmasked if explain else None
-            answer = replace(
-                answer, quality=scan.quality, registered=scan.registered, picture=picture
-            )
-        message = " ".join([answer.message, *remarks]).strip()
+        if scan := intake.accepted:
+            answer = self._answer_volume(scan.volume, explain)
+            answer = replace(answer, registered=scan.registered, voxels_sha256=scan.voxels_sha256)
+        remarks = [f"{finding.problem} {finding.remedy}".strip() for finding in intake.findings]
         return replace(
-            answer, path=path, message=message, findings=scan.findings, identity=scan.identity
+            answer,
+            path=path,
+            message=" ".join([answer.message, *remarks]).strip(),
+            quality=intake.quality,
+            identity=intake.identity,
+            picture=intake.picture,
+            findings=intake.findings,
         )
 
     def _answer_volume(self, volume: np.ndarray, explain: bool) -> Prediction:
@@ -233,7 +216,7 @@ class Predictor:
             unlikeness=float(outputs["unlikeness"]),
             projection=outputs["projection"],
             volume=volume if explain else None,
-            picture=volume if explain else None,
+            picture=Picture(volume, self.card.preprocessing.grid) if explain else None,
             attribution=outputs.get("attribution"),
         )
 
@@ -267,14 +250,6 @@ def load_predictor(model: str | Path, *, connection: ConnectionOptions | None = 
 
         return Predictor(RemoteModel(str(model), connection or ConnectionOptions()))
     return Predictor(LocalModel(newest_version(Path(model))))
-
-
-def _identity_of(scan: Path | SpatialImage) -> Identity | None:
-    """Read whose a DICOM series is, which its header may say though its voxels cannot be read."""
-    with suppress(RefusalError), unreadable_refused(str(scan)):
-        if isinstance(scan, Path) and (scan.is_dir() or is_dicom_file(scan)):
-            return series_of(scan).identity
-    return None
 
 
 def _name(scan: Scan) -> str:

@@ -123,18 +123,20 @@ def _digest(answer: Prediction, card: ModelCard) -> str:
     digest = hashlib.sha256(card.model_dump_json().encode())
     digest.update(os.fsencode(f"{where}\0{answer.message}\0{answer.identity}"))
     if answer.picture is not None:
-        digest.update(answer.picture.tobytes())
+        digest.update(answer.picture.voxels.tobytes())
     return digest.hexdigest()[:10]
 
 
 def _slices(answer: Prediction, card: ModelCard, with_evidence: bool) -> _Slices | None:
     if answer.picture is None:
         return None
-    grid, modality = card.preprocessing.grid, card.preprocessing.modality
+    voxels, grid = answer.picture.voxels, answer.picture.grid
+    # A refused scan is in no known space, so FDG's levels mean nothing in it.
+    modality = "generic" if answer.status == "refused" else card.preprocessing.modality
     if answer.attribution is None or not with_evidence:
-        overlay = Overlay.of(answer.picture, np.zeros_like(answer.picture), grid, modality)
+        overlay = Overlay.of(voxels, np.zeros_like(voxels), grid, modality)
         return _Slices(viewer_data(overlay, None), overlay.strip(None))
-    overlay = Overlay.of(answer.picture, answer.attribution, grid, modality)
+    overlay = Overlay.of(voxels, answer.attribution, grid, modality)
     scale = evidence_scale([overlay])
     return _Slices(viewer_data(overlay, scale), overlay.strip(None), scale, overlay.strip(scale))
 

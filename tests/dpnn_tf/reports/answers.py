@@ -10,6 +10,7 @@ from data_tools.scan.grid import Grid
 from data_tools.scan.settings import Preprocessing
 from dpnn_tf.reports.patient_page import with_patient_pages
 from serving.card import ModelCard, Provenance
+from serving.intake import Picture
 from serving.predictor import Prediction
 from tests.dpnn_tf.reports.looking import MARKUP, MATHS, SCRIPT
 
@@ -49,7 +50,7 @@ def answer(path="scan-1.nii", seed=0, **changes):
         unlikeness=0.5,
         projection=np.full((24, 16, 1), 0.45),
         volume=volume,
-        picture=volume,
+        picture=Picture(volume, GRID),
         attribution=attribution,
     )
     return replace(usual, **changes)

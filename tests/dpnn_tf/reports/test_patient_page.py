@@ -11,6 +11,7 @@ from data_tools.scan.reading.files import find_scans
 from data_tools.scan.reading.identity import Identity
 from dpnn_tf import api
 from serving.card import Adaptation
+from serving.intake import Picture
 from serving.predictor import Prediction
 from tests.dpnn_tf.reports.answers import CARD, GRID, answer, write
 from tests.dpnn_tf.reports.looking import (
@@ -73,9 +74,9 @@ def test_hostile_names_stay_text(tmp_path, visit):
 
 
 def test_a_scan_without_an_answer_gets_no_verdict(tmp_path, visit):
-    blank = np.zeros(GRID.shape, np.float32)
+    blank = Picture(np.zeros(GRID.shape, np.float32), GRID)
     unsure = answer(
-        "1.nii", status="indeterminate", message="Odd.", picture=blank, attribution=blank
+        "1.nii", status="indeterminate", message="Odd.", picture=blank, attribution=blank.voxels
     )
     files = write(tmp_path, unsure, Prediction("2.nii", "refused", "It is empty."))
     said = [

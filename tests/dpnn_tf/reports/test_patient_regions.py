@@ -11,6 +11,7 @@ from data_tools.scan.space.template import TEMPLATE_GRID
 from data_tools.settings import DataSettings
 from dpnn_tf.study.model_card import regional_norms, regional_ranges
 from serving.card import Adaptation, ModelCard
+from serving.intake import Picture
 from tests.dpnn_tf.reports.answers import CARD, answer, write
 from tests.dpnn_tf.reports.looking import rows
 from tests.synthetic.brains import CEREBELLUM, UPTAKE, X
@@ -44,8 +45,8 @@ def cohort_of(labelled, others=(), preprocessing=FDG):
 def page_of(volume, folder, card_changes, **changes):
     card = CARD.model_copy(update={"preprocessing": FDG, **card_changes})
     card = ModelCard.parse(card.model_dump_json(), "the card")
-    volumes = {"volume": volume, "picture": volume, "attribution": volume - UPTAKE}
-    return write(folder, answer(**volumes, **changes), card=card)[0]
+    changes |= {"picture": Picture(volume, FDG.grid), "attribution": volume - UPTAKE}
+    return write(folder, answer(volume=volume, **changes), card=card)[0]
 
 
 def test_norms_count_people_whether_or_not_controls_are_a_class():
@@ -77,7 +78,14 @@ def test_the_page_says_first_whether_and_where_a_scan_is_abnormal(norms, tmp_pat
     assert healthy.locator("h2").first.inner_text() == "No region is outside the normal range"
     ill = visit(page_of(brain(99) * LEFT_CEREBELLAR_LOSS, tmp_path / "ill", {"norms": norms}))
     assert ill.locator("h2").first.inner_text().startswith("Low uptake")
+    ill.click("#against-controls summary")
     assert rows(ill, "#regions")[1][:2] == ["Cerebellum", "left"]
+
+
+def test_an_unfamiliar_scan_is_compared_only_after_a_caution(norms, tmp_path, visit):
+    file = page_of(brain(99), tmp_path, {"norms": norms}, status="indeterminate", unlikeness=2)
+    said = visit(file).inner_text("main")
+    assert said.index("No answer") < said.index("on their scanner") < said.index("No region")
 
 
 def test_another_hospitals_norms_are_not_used(norms, tmp_path, visit):
