@@ -308,7 +308,7 @@ def evaluate(
     ids_coincide : bool, optional
         States that subject IDs and PatientIDs shared with the training data are other people's.
     config : str or Path, optional
-        A recipe or a YAML file, of which only the ``data`` section counts.
+        A recipe or a YAML file, of which only ``data`` and ``study.subgroups`` count.
     overrides : mapping or sequence of str, optional
         Changes to the config, like ``{"data.worksheet": "Test"}``.
     connection : ConnectionOptions, optional
@@ -336,6 +336,7 @@ def evaluate(
         out,
         reading=settings.reading,
         ids_coincide=ids_coincide,
+        cuts=load_config(config, overrides).study.subgroups,
         progress=progress,
     )
     for advice in (finding for finding in cohort.findings if finding.severity == "advice"):

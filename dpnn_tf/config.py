@@ -4,11 +4,12 @@ import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -72,12 +73,21 @@ class Finetuning(Schedule):
     patience: PositiveInt | None = 15
 
 
+def _as_cuts(value: object) -> object:
+    """Accept ``60`` and ``60,70`` where a list is expected."""
+    return str(value).split(",") if isinstance(value, str | int | float) else value
+
+
 class StudySettings(Section):
     folds: int = Field(5, ge=2)
     split: Literal["subject", "site"] = "subject"
     inner_folds: int = Field(5, ge=2)
     target_error: float = Field(0.05, gt=0, le=1)
     seed: NonNegativeInt = 0
+    subgroups: dict[
+        str, Annotated[tuple[float, ...], BeforeValidator(_as_cuts), Field(min_length=1)]
+    ] = Field(default_factory=dict)
+    """Where to cut covariates for the report's subgroups, such as ``{age: [60, 70]}``."""
 
 
 class Config(Section):
@@ -121,8 +131,10 @@ def differences(then: Section, now: Section) -> list[str]:
 
 
 def training_differences(then: Section, now: Section) -> list[str]:
-    """List the `differences` that change what is trained. The target error is applied later."""
-    return [change for change in differences(then, now) if "target_error=" not in change]
+    """List the `differences` that change what is trained, and not only what is reported."""
+    later = ("target_error=", "subgroups.")
+    changes = differences(then, now)
+    return [change for change in changes if not change.removeprefix("study.").startswith(later)]
 
 
 def flatten(keys: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

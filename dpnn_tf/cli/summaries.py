@@ -64,7 +64,7 @@ def show_study(study: Study) -> None:
     right = metrics.accuracy_when_answered
     print(answered + ("." if right is None else f"; {percent(right)}% of the answers were right."))
     if description.kind == "cross_validation":
-        if metrics.answered < 0.5:
+        if (metrics.answered or 0) < 0.5:
             print(
                 "Few scans are answered, because the cohort is too small or too hard to show the "
                 "error rate in study.target_error (5% by default). Raise it to get more answers."

@@ -1,4 +1,4 @@
-"""Probabilities that mean what they say."""
+"""Calibrating probabilities, and measuring how well they are calibrated."""
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -15,7 +15,7 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray, equal_prior: bool = 
     """
     scans, classes = logits.shape
     wanted = (np.eye(classes)[labels] * scans + 1 / classes) / (scans + 1)
-    wanted *= _scan_weights(labels, equal_prior)[:, None]
+    wanted *= scan_weights(labels, equal_prior)[:, None]
     spread = float(logits.std(axis=1).mean()) or 1.0
 
     def cross_entropy(log_temperature: float) -> float:
@@ -26,28 +26,22 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray, equal_prior: bool = 
     return spread * float(np.exp(best.x))
 
 
-def reliability(
-    probabilities: np.ndarray, labels: np.ndarray, equal_prior: bool = False
-) -> np.ndarray:
-    """Give rows of (scans, mean top probability, accuracy) for each tenth that holds a scan."""
-    confidence, weights = probabilities.max(axis=1), _scan_weights(labels, equal_prior)
-    right = probabilities.argmax(axis=1) == labels
-    bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
-    rows = []
-    for members in (bins == number for number in np.unique(bins)):
-        means = np.average([confidence[members], right[members]], 1, weights[members])
-        rows.append((weights[members].sum(), *means))
-    return np.array(rows)
+def confidence_bins(probabilities: np.ndarray) -> np.ndarray:
+    """Give the number of the tenth in which each scan's top probability lies."""
+    tenths = (probabilities.max(axis=1) * CALIBRATION_BINS).astype(int)
+    return np.minimum(tenths, CALIBRATION_BINS - 1)
 
 
 def expected_calibration_error(
     probabilities: np.ndarray, labels: np.ndarray, equal_prior: bool = False
 ) -> float:
-    scans, confidence, accuracy = reliability(probabilities, labels, equal_prior).T
-    return float(np.average(np.abs(confidence - accuracy), weights=scans))
+    """Average the gap between top probability and accuracy over the `confidence_bins`."""
+    gaps = probabilities.max(axis=1) - (probabilities.argmax(axis=1) == labels)
+    of_bins = np.bincount(confidence_bins(probabilities), gaps * scan_weights(labels, equal_prior))
+    return float(np.abs(of_bins).sum() / len(labels))
 
 
-def _scan_weights(labels: np.ndarray, equal_prior: bool) -> np.ndarray:
-    """Weigh each scan, with a mean of 1."""
+def scan_weights(labels: np.ndarray, equal_prior: bool) -> np.ndarray:
+    """Weigh each scan, with a mean of 1. With ``equal_prior`` every class weighs the same."""
     weights = 1 / np.bincount(labels)[labels] if equal_prior else np.ones(len(labels))
     return weights / weights.mean()

@@ -18,9 +18,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.metrics import auc, roc_curve
 
-from dpnn_tf.methods.calibration import reliability
 from dpnn_tf.reports.rendering import data_uri
-from dpnn_tf.study.statistics import wilson_interval
+from dpnn_tf.study.reliability import CalibrationPoint
 
 _BLUE, _ORANGE, _GREY = "#1f5f99", "#d9730d", "#9aa3ad"
 _CLASS_COLOURS = (_BLUE, _ORANGE, "#1a936f", "#b5479b", "#56b4e9", "#7a5c2e", "#222222")
@@ -64,11 +63,11 @@ def roc_chart(probabilities: np.ndarray, labels: np.ndarray, classes: Sequence[s
 
 
 @matplotlib.style.context(_STYLE)
-def calibration_chart(probabilities: np.ndarray, labels: np.ndarray) -> Chart:
+def calibration_chart(points: Sequence[CalibrationPoint]) -> Chart:
     axes = _unit_square("Top probability", "Share that was right")
-    for scans, confidence, accuracy in reliability(probabilities, labels):
-        axes.vlines(confidence, *wilson_interval(accuracy, scans), color=_BLUE, linewidth=0.8)
-        axes.scatter(confidence, accuracy, 10 + 90 * scans / len(labels), _BLUE, zorder=3)
+    for point in points:
+        axes.vlines(point.confidence, *point.interval, color=_BLUE, linewidth=0.8)
+        axes.scatter(point.confidence, point.accuracy, 20, _BLUE, zorder=3)
     return Chart("Calibration", _svg(axes))
 
 

@@ -22,7 +22,7 @@ from dpnn_tf.study.statistics import RESAMPLES
 
 ANONYMOUS_REPORT_FILE = "report-anonymous.html"
 
-_IDENTIFYING = ("subject", "path", "message", "site", "fold")
+_IDENTIFYING = ("subject", "person", "path", "message", "site", "fold")
 """Of one scan. A fold's label is the sheet's own text, and may be the subject's ID."""
 
 
@@ -53,7 +53,7 @@ def write_study_page(folder: Path, anonymous: bool = False) -> Path:
         metrics=study.metrics,
         subjects=scored["subject"].nunique(),
         roc=charts.roc_chart(*arrays, classes),
-        calibration=charts.calibration_chart(*arrays),
+        calibration=charts.calibration_chart(study.calibration),
         learning=charts.learning_charts(history) if len(history) else [],
         mistakes=wrong.sort_values("confidence", ascending=False, kind="stable").to_dict("index"),
         refused=listed[listed["status"] == "refused"].to_dict("records"),

@@ -68,7 +68,8 @@ def out_of_fold_predictions(
         statuses, reasons = decided["status"].numpy(), decided["reason"].numpy()
         for position, scan in enumerate(fold.test):
             rows[scan] = {
-                **scan.model_dump(include={"subject", "path", "diagnosis", "site"}),
+                **scan.model_dump(include={"subject", "path", "diagnosis", "site", "covariates"}),
+                "person": scan.person,
                 "fold": fold.label,
                 "predicted": classes[np.argmax(tested[position])],
                 **dict(zip(probability_columns(classes), tested[position], strict=True)),
@@ -80,6 +81,7 @@ def out_of_fold_predictions(
 
 
 def write_history(results: Sequence[FoldResult], folder: Path) -> None:
+    """Write history.csv, with a row for each epoch of each network that was trained."""
     jobs = {job: rows for result in results for job, rows in result.history.items()}
     epochs = [
         {"job": job, "epoch": epoch, **row}
@@ -91,7 +93,7 @@ def write_history(results: Sequence[FoldResult], folder: Path) -> None:
 
 
 def write_splits(folds: Sequence[Fold], folder: Path) -> None:
-    """splits.csv: what each subject did in each fold."""
+    """Write splits.csv, which says what each subject did in each fold."""
     rows = []
     for fold in folds:
         roles = {"test": fold.test}

@@ -15,6 +15,7 @@ from data_tools.scan.grid import Grid
 from data_tools.scan.settings import Intensity, Modality
 from dpnn_tf.config import CONFIG_FILE, Config, load_config, training_differences
 from dpnn_tf.methods.table import Plan
+from dpnn_tf.study.context import StudyContext
 from dpnn_tf.study.maps import MAPS_FILE
 from dpnn_tf.study.metrics import METRICS_FILE
 from dpnn_tf.study.predictions import PREDICTIONS_FILE
@@ -61,6 +62,8 @@ class StudyDescription(Stored):
     """For an evaluation: whether the cohort was compared with the training data."""
     exact_copies_only: bool = False
     """Whether that comparison was without fingerprints, so that it could miss a rescaled copy."""
+    context: StudyContext | None = None
+    """None in format 1."""
 
     @model_validator(mode="before")
     @classmethod
@@ -82,6 +85,7 @@ class StudyDescription(Stored):
             **index.preprocessing.model_dump(include={"modality", "grid", "intensity"}),
             unlabelled_scans=len(scans) - len(index.labelled),
             data_sha256=identity_of(index),
+            context=StudyContext.of_prepared(index, plan.config.study.subgroups),
             subjects=tuple(dict.fromkeys(scan.subject for scan in scans)),
             voxels_sha256=tuple(scan.voxels_sha256 for scan in scans),
         )

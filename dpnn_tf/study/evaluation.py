@@ -14,6 +14,7 @@ from data_tools.cohort.listing import some_of
 from data_tools.records.seen import SeenScans
 from data_tools.settings import ReadingOptions
 from dpnn_tf.study import overlap
+from dpnn_tf.study.context import Cuts, StudyContext
 from dpnn_tf.study.description import DESCRIPTION_FILE, RESULT_NAMES, StudyDescription
 from dpnn_tf.study.maps import MapCollector
 from dpnn_tf.study.metrics import METRICS_FILE, compute_metrics
@@ -30,6 +31,7 @@ def evaluate_cohort(
     *,
     reading: ReadingOptions,
     ids_coincide: bool,
+    cuts: Cuts,
     progress: Progress,
 ) -> None:
     """Score the cohort in ``out``. Without ``training``, as for an export, overlap is unchecked."""
@@ -39,7 +41,7 @@ def evaluate_cohort(
     labels = _match_classes(cohort, classes)
     if training and not ids_coincide:
         overlap.stop_on_shared_ids(training, [scan.subject for scan in cohort.scans])
-    description = _describe(predictor.card, cohort, training)
+    description = _describe(predictor.card, cohort, training, cuts)
 
     with output.locked_folder(out, "evaluate", RESULT_NAMES):
         earlier = (
@@ -67,7 +69,7 @@ def evaluate_cohort(
                 rows.append(
                     {name: getattr(answer, name) for name in ("predicted", "status", "message")}
                     | dict(zip(probability_columns(classes), probabilities, strict=False))
-                    | {"diagnosis": classes[label], **listed}
+                    | {"diagnosis": classes[label], "covariates": scan.covariates, **listed}
                 )
                 advance(1)
         for advice in overlap.check_scans(training, seen, ids_coincide=ids_coincide):
@@ -97,13 +99,18 @@ def _match_classes(cohort: Cohort, classes: Sequence[str]) -> list[int]:
 
 def _refused_rows(cohort: Cohort) -> list[dict[str, object]]:
     return [
-        {name: getattr(row, name) for name in ("subject", "path", "diagnosis", "site")}
+        {
+            name: getattr(row, name)
+            for name in ("subject", "path", "diagnosis", "site", "covariates")
+        }
         | {"status": "refused", "message": " ".join(map(str, row.findings))}
         for row in cohort.refused
     ]
 
 
-def _describe(card: ModelCard, cohort: Cohort, training: SeenScans | None) -> StudyDescription:
+def _describe(
+    card: ModelCard, cohort: Cohort, training: SeenScans | None, cuts: Cuts
+) -> StudyDescription:
     subjects = sorted({row.subject for row in cohort.scans} | {r.subject for r in cohort.refused})
     return StudyDescription(
         kind="evaluation",
@@ -113,6 +120,8 @@ def _describe(card: ModelCard, cohort: Cohort, training: SeenScans | None) -> St
         **card.preprocessing.model_dump(include={"modality", "grid", "intensity"}),
         data_sha256=hashlib.sha256(f"{card.model_dump_json()}{subjects}".encode()).hexdigest(),
         min_confidence=card.min_confidence,
+        equal_prior=card.equal_prior,
+        context=StudyContext.of_outside(cohort, card.preprocessing, cuts),
         overlap_checked=training is not None,
         exact_copies_only=training is not None and training.exact_copies_only,
     )

@@ -1,4 +1,4 @@
-"""Scores, and their uncertainty when subjects and not scans are what is independent.
+"""Scores, and their uncertainty when people and not scans are what is independent.
 
 Each score takes ``weights`` ``[resamples, scans]``, how often each scan was drawn, and gives one
 value per resample. It is NaN where it is undefined.
@@ -19,55 +19,69 @@ def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
 
 
 def accuracy(probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Compute the share of scans whose likeliest class is right."""
     return _ratio(weights @ (probabilities.argmax(axis=1) == labels), weights.sum(axis=1))
 
 
 def balanced_accuracy(
     probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """The mean true positive rate of the classes that occur."""
+    """Average the true positive rates of the classes that occur, if there are two or more."""
+    if len(np.unique(labels)) < 2:
+        return np.full(len(weights), np.nan)
     rates = [accuracy(probabilities, labels, weights * (labels == c)) for c in np.unique(labels)]
     return np.mean(rates, axis=0)
 
 
+def auc(scores: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Compute the area under the ROC curve, in which a tie counts half."""
+    order = np.argsort(scores)
+    _, ties = np.unique(scores[order], return_index=True)
+    ordered = weights[:, order]
+    positive = np.add.reduceat(ordered * is_positive[order], ties, axis=1)
+    negative = np.add.reduceat(ordered * ~is_positive[order], ties, axis=1)
+    outranked = np.cumsum(negative, axis=1) - negative / 2
+    return _ratio((positive * outranked).sum(axis=1), positive.sum(axis=1) * negative.sum(axis=1))
+
+
 def macro_auc(probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The mean area under the ROC curve of each class that occurs against the rest."""
-    areas = []
-    for positive in np.unique(labels):
-        order = np.argsort(probabilities[:, positive])
-        _, ties = np.unique(probabilities[order, positive], return_index=True)
-        ill, well = (
-            np.add.reduceat((weights * group)[:, order], ties, axis=1)
-            for group in (labels == positive, labels != positive)
-        )
-        outranked = np.cumsum(well, axis=1) - well / 2
-        areas.append(_ratio((ill * outranked).sum(axis=1), ill.sum(axis=1) * well.sum(axis=1)))
+    """Average the AUC of each class that occurs against the rest."""
+    areas = [auc(probabilities[:, c], labels == c, weights) for c in np.unique(labels)]
     return np.mean(areas, axis=0)
 
 
 SCORES = {"accuracy": accuracy, "balanced_accuracy": balanced_accuracy, "macro_auc": macro_auc}
 
 
-def resample_subjects(subjects: Sequence[str]) -> np.ndarray:
-    """Bootstrap weights. The same subjects get the same draws, which pairs two methods' scores."""
-    names, subject_of_scan = np.unique(np.asarray(subjects, str), return_inverse=True)
+def bootstrap_weights(people: Sequence[str]) -> np.ndarray:
+    """Give a row of ones, for the sample itself, and then a row for each resample of people.
+
+    The same people get the same draws, which pairs two methods' scores.
+    """
+    names, person_of_scan = np.unique(np.asarray(people, str), return_inverse=True)
     chances = np.full(len(names), 1 / len(names))
     draws = np.random.default_rng(0).multinomial(len(names), chances, RESAMPLES)
-    return draws[:, subject_of_scan].astype(float)
+    return np.vstack([np.ones(len(names)), draws])[:, person_of_scan]
 
 
-def percentile_interval(resampled: np.ndarray) -> Interval | None:
-    """None if the resamples all agree, as without any mistake: that shows no certainty."""
-    defined = resampled[np.isfinite(resampled)]
-    if len(np.unique(defined)) < 2:
-        return None
-    low, high = np.quantile(defined, [0.025, 0.975])
-    return float(low), float(high)
+def estimate(scores: np.ndarray) -> tuple[float | None, Interval | None]:
+    """Turn the scores under `bootstrap_weights` into a value and its 95% percentile interval.
+
+    There is no interval if the resamples all agree, as without any mistake: it would claim
+    certainty.
+    """
+    if not np.isfinite(scores[0]):
+        return None, None
+    resampled = scores[1:][np.isfinite(scores[1:])]
+    if len(np.unique(resampled)) < 2:
+        return float(scores[0]), None
+    low, high = np.quantile(resampled, [0.025, 0.975])
+    return float(scores[0]), (float(low), float(high))
 
 
-def wilson_interval(proportion: float, subjects: int) -> Interval:
-    """The 95% score interval, which stays honest at 0%, at 100% and for few subjects."""
-    slack = _Z_95**2 / subjects
+def wilson_interval(proportion: float, people: float) -> Interval:
+    """Compute the 95% score interval, which holds at 0%, at 100% and for few people."""
+    slack = _Z_95**2 / people
     centre = (proportion + slack / 2) / (1 + slack)
     half = np.sqrt(slack * proportion * (1 - proportion) + slack**2 / 4) / (1 + slack)
     return max(float(centre - half), 0.0), min(float(centre + half), 1.0)

@@ -103,7 +103,7 @@ def test_compared_methods_share_their_folds(data):
         "ssm-pca": "ssm-pca",
         "mine": "mine",
     }
-    assert len({plan.config.study for plan in configs.values()}) == 1
+    assert len({str(plan.config.study) for plan in configs.values()}) == 1
 
 
 @pytest.mark.parametrize(

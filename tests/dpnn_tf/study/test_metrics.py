@@ -5,16 +5,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
-from scipy.stats import binomtest
+from scipy.stats import binomtest, mannwhitneyu
 from sklearn import metrics as reference
 
+from data_tools.base.tables import write_table
 from dpnn_tf.methods.calibration import (
     expected_calibration_error,
     fit_temperature,
 )
 from dpnn_tf.study import statistics
-from dpnn_tf.study.metrics import compute_metrics
-from dpnn_tf.study.predictions import predictions_table
+from dpnn_tf.study.metrics import atypical_classes, compute_metrics
+from dpnn_tf.study.predictions import covariate_columns, predictions_table, read_predictions
 
 CLASSES = ("a", "b", "c")
 
@@ -79,9 +80,69 @@ def test_a_few_scans_without_a_mistake_get_no_interval_of_zero_width():
     assert set(metrics.intervals.values()) == {None}
 
 
-def test_a_cohort_of_one_class_has_no_auc():
+def test_a_cohort_of_one_class_has_no_auc_and_no_balanced_accuracy():
     metrics = compute_metrics(table_of([0, 0], np.eye(3)[[0, 1]]), CLASSES)
-    assert (metrics.macro_auc, metrics.balanced_accuracy) == (None, 0.5)
+    assert (metrics.macro_auc, metrics.balanced_accuracy, metrics.accuracy) == (None, None, 0.5)
+
+
+def test_a_cohort_of_other_diagnoses_alone_has_counts_and_no_score():
+    healthy = {"diagnosis": "HC", "role": "other", "predicted": "b"}
+    statuses = ("ok", "indeterminate", "refused")
+    rows = [healthy | {"subject": status, "status": status} for status in statuses]
+    metrics = compute_metrics(predictions_table(rows, CLASSES), CLASSES)
+    assert (metrics.scans, metrics.accuracy, metrics.answered) == (0, None, None)
+    assert metrics.per_class["a"].auc is metrics.expected_calibration_error is None
+    given = {"a": 0, "b": 1, "c": 0}
+    assert metrics.other_groups["HC"].model_dump() == {"scans": 3, "refused": 1, "given": given}
+
+
+def test_two_ids_of_one_person_count_once():
+    labels, p = np.arange(30) % 3, np.random.default_rng(0).dirichlet([1, 1, 1], 30)
+    ids = [f"p{n}" for n in range(10, 40)]
+    once = compute_metrics(table_of(labels, p, ids), CLASSES)
+    visits = [f"{name}_visit{visit}" for visit in (1, 2) for name in ids]
+    twice = compute_metrics(table_of([*labels] * 2, [*p] * 2, visits), CLASSES)
+    assert twice.per_class["a"].intervals == once.per_class["a"].intervals
+
+
+def test_each_classes_auc_and_its_interval_are_scikit_learns_and_scipys():
+    logits, labels = calibrated_sample(150, seed=2)
+    p = softmax(logits, axis=1)
+    found = compute_metrics(table_of(labels, p), CLASSES).per_class["b"]
+    assert found.auc == pytest.approx(reference.roc_auc_score(labels == 1, p[:, 1]))
+
+    def area(has, scores):
+        return mannwhitneyu(scores[has], scores[~has]).statistic / has.sum() / (~has).sum()
+
+    draws = np.random.default_rng(0).integers(150, size=(1000, 150))
+    expected = np.quantile([area(labels[d] == 1, p[d, 1]) for d in draws], [0.025, 0.975])
+    assert found.intervals["auc"] == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("classes", "atypical"),
+    [
+        (("MSA", "PD", "PSP"), ["MSA", "PSP"]),
+        (("Parkinson's disease", "MSA-P", "msa-c", "HC"), ["MSA-P", "msa-c"]),
+        (("PD", "MSA"), []),
+        (("MSA", "PSP", "CBD"), []),
+    ],
+)
+def test_the_atypical_syndromes_are_recognised_beside_pd(classes, atypical):
+    assert atypical_classes(classes) == atypical
+
+
+def test_covariates_come_back_as_they_were_whatever_their_headings(tmp_path):
+    known = {"sex": "F", "age": 61.0, "status": "01", "p_a": 1e-07, "=x": "=1+1", "HY": "NA"}
+    rows = [{"subject": "1", "status": "ok", "covariates": known}, {"subject": "2"}]
+    table = predictions_table(rows, CLASSES)
+    write_table(table, tmp_path / "predictions.csv")
+    read = read_predictions(tmp_path)
+    names = ["age", "sex", "sheet: status", "sheet: p_a", "sheet: =x", "HY"]
+    assert covariate_columns(read) == names
+    assert read.loc[0, ["status", *names]].tolist() == ["ok", 61, "F", "01", 1e-07, "=1+1", "NA"]
+    assert np.isnan(read["age"][1])
+    assert read["sex"][1] == ""
 
 
 def calibrated_sample(scans, seed):
