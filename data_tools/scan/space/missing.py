@@ -18,6 +18,8 @@ from data_tools.scan.volume import Volume
 
 _FAINT = 0.05
 """No tissue has less than this share of the brain's mean uptake."""
+_BLANK = 0.01
+"""Nor has the skull less than this, where a brain falls short of the template's outline."""
 _SMEAR_MM = 12.0
 """A cut that was smoothed afterwards dims what lies this close to where the signal ends."""
 _PARTLY_FULL = 0.85
@@ -51,7 +53,8 @@ def complete(volume: np.ndarray, has_data: np.ndarray, grid: Grid, uptake: np.nd
     """
     volume = volume * has_data
     coarse, seen = _coarse(volume, grid), _coarse(has_data, grid)
-    sound = has_data & ~_near_smoothed_cut(coarse, seen, grid)
+    smeared = _near_smoothed_cut(coarse, seen)
+    sound = has_data & (on_grid(smeared, grid) < 0.5)
     sound &= ~_dim_base(volume, on_grid(uptake, grid), has_data, grid)
 
     # A cut that was interpolated leaves a layer of voxels that are only partly full.
@@ -60,7 +63,7 @@ def complete(volume: np.ndarray, has_data: np.ndarray, grid: Grid, uptake: np.nd
     sound &= ~(beside_cut & (volume < _PARTLY_FULL * filling))
 
     absent = ~sound & (volume <= filling / 2)
-    return Completed(np.where(sound, volume, filling), _coverage(_coarse(absent, grid)))
+    return Completed(np.where(sound, volume, filling), _coverage(_coarse(absent, grid), smeared))
 
 
 def _coarse(voxels: np.ndarray, grid: Grid) -> np.ndarray:
@@ -69,20 +72,21 @@ def _coarse(voxels: np.ndarray, grid: Grid) -> np.ndarray:
     return resample(volume, TEMPLATE_GRID, reach_mm=TEMPLATE_GRID.voxel_mm)
 
 
-def _near_smoothed_cut(uptake: np.ndarray, seen: np.ndarray, grid: Grid) -> np.ndarray:
-    """Choose the voxels of ``grid`` near brain that has data but next to no signal."""
-    brain = solid_brain() > 0.8
-    level = uptake[brain].sum() / max(seen[brain].sum(), 1)
+def _near_smoothed_cut(uptake: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Choose the coarse voxels near brain that has data but next to no signal."""
+    inside, within_reach = solid_brain() > 0.8, solid_brain() > 0.4
+    level = uptake[inside].sum() / max(seen[inside].sum(), 1)
     empty = uptake <= _FAINT * level * seen
-    faint = empty & brain & (seen > 0.5)
+    blank = uptake <= _BLANK * level * seen
+    faint = ((empty & inside) | (blank & within_reach)) & (seen > 0.5)
     if faint.any():  # Wide ventricles are faint too, but a cut comes from outside.
-        outside = solid_brain() < 0.6
+        outside = ~within_reach
         outside[..., 0] = True
         faint &= ndimage.binary_propagation(empty & outside, mask=empty)
+        faint = ndimage.binary_propagation(faint, mask=empty & within_reach & (seen > 0.5))
     if not faint.any():
-        return np.zeros(grid.shape, bool, order="F")
-    distance_mm = ndimage.distance_transform_edt(~faint, TEMPLATE_GRID.voxel_mm)
-    return on_grid(distance_mm, grid) <= _SMEAR_MM
+        return faint
+    return ndimage.distance_transform_edt(~faint, TEMPLATE_GRID.voxel_mm) <= _SMEAR_MM
 
 
 def _dim_base(
@@ -144,9 +148,9 @@ def _local_gain(scan: np.ndarray, template: np.ndarray, used: np.ndarray) -> np.
     return nearby(scan * used) / np.maximum(nearby(template * used), 1e-12)
 
 
-def _coverage(absent: np.ndarray) -> float:
+def _coverage(absent: np.ndarray, smeared: np.ndarray) -> float:
     """Return the share of the brain that is there. A gap that only grazes it does not count."""
-    deep = (absent > 0.5) & _core()
+    deep = (absent > 0.5) & (_core() | smeared)
     near_deep = smooth(deep.astype(np.float32), passes=4) > 1e-3
     return 1 - float((absent * near_deep)[solid_brain() > 0.5].mean())
 

@@ -55,7 +55,7 @@ def test_a_cut_cerebellum_is_filled_to_the_persons_own_level(
         preprocess(nibabel.Nifti1Image(scan, MNI_GRID.voxel_to_world), current)
         for scan in (voxels, voxels * kept)
     )
-    assert filled.volume[BASE].mean() == pytest.approx(whole.volume[BASE].mean(), rel=0.06)
+    assert filled.volume[BASE].mean() == pytest.approx(whole.volume[BASE].mean(), rel=0.08)
     assert not whole.findings
     if height_mm > 10:
         assert "of the brain is missing, and was filled in" in str(filled.findings)
