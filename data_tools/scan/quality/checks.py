@@ -14,8 +14,8 @@ from data_tools.scan.volume import Volume, box_of
 _SMALLEST_VIEW_MM = (100, 120, 60)
 _LARGEST_VIEW_MM = (1200, 1200, 2600)
 _LEAST_COVERAGE, _FULL_COVERAGE = 0.93, 0.98
-_LEAST_LIKENESS, _POOR_LIKENESS = 0.15, 0.3
-_LEAST_FIT, _FAIR_FIT, _GOOD_FIT = 0.5, 0.8, 0.85
+_LEAST_LIKENESS, _POOR_LIKENESS, _GOOD_LIKENESS = 0.15, 0.3, 0.55
+_LEAST_FIT, _FAIR_FIT, _GOOD_FIT = 0.5, 0.75, 0.85
 
 # Each ratio's limit, and what a scan beyond it looks like. FDG brains stay below about 1.5, 0.75,
 # 0.85 and 0.4. The first that is exceeded is named, so the most telling come first.
@@ -80,7 +80,7 @@ def check_brain(
         "alignment": scan.fit.explained,
         "misalignment_mm": displacement_mm(scan.fit.mni_to_scan),
     }
-    is_head = _is_head(scan) and ends_like_a_head(voxels)
+    is_head = _is_head(scan, scores["likeness"]) and ends_like_a_head(voxels)
     if cause := _cause_to_refuse(source, scan, scores, is_head):
         return scores, [Finding(where, *cause)]
     doubts = []
@@ -93,9 +93,14 @@ def check_brain(
     return scores, [Finding(where, " ".join(doubts), _LOOK, "advice")]
 
 
-def _is_head(scan: RegisteredScan) -> bool:
-    """A part of a brain must fit well, since most things look like a part of one."""
-    least_fit = _LEAST_FIT if scan.coverage >= _LEAST_COVERAGE else _GOOD_FIT
+def _is_head(scan: RegisteredScan, likeness: float) -> bool:
+    """Ask more of a part of a brain than of a whole one, since most things look like a part."""
+    if scan.coverage >= _LEAST_COVERAGE:
+        least_fit = _LEAST_FIT
+    elif likeness >= _GOOD_LIKENESS:
+        least_fit = _FAIR_FIT
+    else:
+        least_fit = _GOOD_FIT
     return scan.fit.is_head_sized and scan.fit.explained >= least_fit
 
 

@@ -15,6 +15,8 @@ _OFF_CENTRE_MM = 25.0
 """A brain further than this from the middle of a `Head` may reach its edge."""
 _CONVINCING_FIT = 0.88
 """Real FDG templates reach 0.95, and 0.8 if they are held back to front."""
+_PLAUSIBLE_FIT = 0.78
+"""Sharp scans of individuals lie between the two. No pose fits so well unless it is half-turned."""
 _FINALISTS = 3
 _TILTS = Rotation.from_rotvec(
     [[0, 0, 0], *40 * np.eye(3), *-40 * np.eye(3)], degrees=True
@@ -27,7 +29,7 @@ def register(scan: Volume, template: Template | None) -> Fit:
     """Find the affine map from MNI space to the scan's world.
 
     The header's voxel sizes and directions are used, and its origin is not. One quick fit from
-    the middle of the image serves for most scans. If it does not convince, the brain is sought
+    the middle of the image serves for most scans. If it fits badly, the brain is sought
     throughout the field of view and fitted from many poses.
     """
     aligner, trimmed = aligner_for(template), scan.trimmed()
@@ -39,13 +41,25 @@ def register(scan: Volume, template: Template | None) -> Fit:
     if np.linalg.norm(centre_mm) > _OFF_CENTRE_MM:
         head = Head.around(centred, centre_mm)
     best = aligner.refine(head, rough)
-    if not _is_convincing(best):
+    if _fits(best, _PLAUSIBLE_FIT) and not _fits(best, _CONVINCING_FIT):
+        best = max(best, _half_turned(head, best, template), key=_merit)
+    if not _fits(best, _PLAUSIBLE_FIT):
         best = max(best, *_search(centred, template), key=_merit)
     centred_to_world = trimmed.voxel_to_world @ np.linalg.inv(centred.voxel_to_world)
     return Fit(centred_to_world @ best.mni_to_scan, best.explained, best.used)
 
 
+def _half_turned(head: Head, fit: Fit, template: Template | None) -> Fit:
+    """Return the best fit of a head that lies back to front or upside down, relative to ``fit``."""
+    aligner, rough = aligner_for(template), []
+    for signs in [(-1, -1, 1), (-1, 1, -1), (1, -1, -1)]:
+        turn = from_matvec(np.diag(signs) * 1.0, _BRAIN_CENTRE_MM - signs * _BRAIN_CENTRE_MM)
+        rough.append(aligner.approach(head, fit.mni_to_scan @ turn))
+    return aligner.refine(head, max(rough, key=_merit).mni_to_scan)
+
+
 def _search(scan: Volume, template: Template | None) -> list[Fit]:
+    """Seek the brain in the whole field of view, and fit it from many poses."""
     aligner, centre_mm = aligner_for(template), find_brain(scan)
     head = Head.around(scan, centre_mm)
     finalists = []
@@ -53,7 +67,7 @@ def _search(scan: Volume, template: Template | None) -> list[Fit]:
         rough = [aligner.approach(head, _start(centre_mm, turn)) for turn in turns]
         for fit in sorted(rough, key=_merit, reverse=True)[:_FINALISTS]:
             finalists.append(aligner.refine(head, fit.mni_to_scan))
-            if _is_convincing(finalists[-1]):
+            if _fits(finalists[-1], _CONVINCING_FIT):
                 return finalists
     return finalists
 
@@ -63,8 +77,8 @@ def _start(centre_mm: np.ndarray, turn: np.ndarray) -> np.ndarray:
     return from_matvec(linear, centre_mm - linear @ _BRAIN_CENTRE_MM)
 
 
-def _is_convincing(fit: Fit) -> bool:
-    return fit.is_head_sized and fit.explained > _CONVINCING_FIT and fit.used > 0.7
+def _fits(fit: Fit, least: float) -> bool:
+    return fit.is_head_sized and fit.explained > least and fit.used > 0.7
 
 
 def _merit(fit: Fit) -> tuple[bool, float]:

@@ -5,6 +5,7 @@ from scipy import ndimage
 
 from data_tools.base.findings import RefusalError
 from data_tools.scan.preprocess import preprocess
+from data_tools.simulator import Simulator
 from tests.synthetic.brains import (
     BRAIN,
     GREY,
@@ -75,3 +76,13 @@ def test_real_t1_scans_are_named(name, shared_data, current):
 def test_a_real_brain_back_to_front_is_refused(real, current):
     with pytest.raises(RefusalError, match="degrees from where its orientation"):
         preprocess(nibabel.Nifti1Image(real.get_fdata()[:, ::-1], real.affine), current)
+
+
+def test_an_individuals_sharp_brain_passes_and_its_faults_are_named(shared_data, current):
+    template = shared_data / "fdg-chinese" / "CN_PET_TEMPLATE.nii.gz"
+    image = Simulator(template=template, warp_mm=3).scan("MSA", np.random.default_rng(0))
+    assert not preprocess(image, current).findings
+    with pytest.raises(RefusalError, match="degrees from where its orientation"):
+        preprocess(nibabel.Nifti1Image(image.get_fdata()[:, ::-1], image.affine), current)
+    with pytest.raises(RefusalError, match="brain is missing"):
+        preprocess(image.slicer[:, :, :-17], current)
