@@ -62,14 +62,16 @@ def save_study(folder: Path, volumes: np.ndarray) -> None:
     rng, collector, rows = np.random.default_rng(0), maps.MapCollector(), []
     for row in range(STUDY_SCANS):
         volume, chances = volumes[row % len(volumes)], rng.dirichlet([1, 1, 1])
-        arrays = {"volume": volume, "projection": rng.random((48, 35, 12), np.float32)}
-        collector.add(row, row % 3, chances, arrays | {"attribution": volume - volumes[0]})
+        collector.add(row, row % 3, chances, volume)
         rows.append(
             {"subject": str(row), "fold": str(row % 5), "site": "AB"[row % 2], "status": "ok"}
             | {"diagnosis": CLASSES[row % 3], "predicted": CLASSES[chances.argmax()]}
             | dict(zip(predictions.probability_columns(CLASSES), chances, strict=True))
         )
-    collector.maps().save(folder)
+    projection = rng.random((48, 35, 12), np.float32)
+    collector.maps(lambda v, *_: {"projection": projection, "attribution": v - volumes[0]}).save(
+        folder
+    )
     table = predictions.predictions_table(rows, CLASSES)
     write_table(table, folder / predictions.PREDICTIONS_FILE)
     metrics.compute_metrics(table, CLASSES).write(folder / metrics.METRICS_FILE)

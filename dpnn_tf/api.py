@@ -7,9 +7,9 @@ Heavy libraries are imported only once the arguments have been checked.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from data_tools.base import output
 from data_tools.base.findings import RefusalError
@@ -24,18 +24,23 @@ if TYPE_CHECKING:
     import keras
 
     from data_tools.records.index import PreparedData
+    from dpnn_tf.adapting import AdaptedModel
     from dpnn_tf.prediction import Model
+    from dpnn_tf.quantification import Quantification
     from dpnn_tf.study.results import Study
     from serving.connection import ConnectionOptions
+    from serving.predictor import Scan
 
 __all__ = [
     "RefusalError",
+    "adapt",
     "compare",
     "evaluate",
     "load_model",
     "load_network",
     "open_data",
     "prepare",
+    "quantify",
     "train",
     "train_fold",
 ]
@@ -324,15 +329,15 @@ def evaluate(
     settings, out = load_config(config, overrides).data, Path(out)
     from data_tools.cohort import read_cohort
     from data_tools.prepare.pipeline import say_columns
-    from dpnn_tf.study.evaluation import evaluate_cohort
-    from dpnn_tf.study.overlap import seen_by
+    from dpnn_tf.study.evaluation import evaluate_cohort, with_models_classes
 
-    cohort = read_cohort(Path(source), settings)
+    predictor = load_model(model, connection=connection).predictor
+    cohort = read_cohort(Path(source), with_models_classes(settings, predictor.card))
     say_columns(cohort, progress)
     evaluate_cohort(
-        load_model(model, connection=connection).predictor,
+        predictor,
         cohort,
-        seen_by(Path(model)),
+        Path(model),
         out,
         reading=settings.reading,
         ids_coincide=ids_coincide,
@@ -342,6 +347,71 @@ def evaluate(
     for advice in (finding for finding in cohort.findings if finding.severity == "advice"):
         progress.say(f"Advice: {advice}")
     return _with_page(out)
+
+
+def adapt(
+    model: PathLike,
+    source: PathLike,
+    out: PathLike,
+    *,
+    config: PathLike = "default",
+    overrides: Overrides = (),
+    progress: Progress = SILENT,
+) -> AdaptedModel:
+    """Fit an FDG model to another hospital, from about 30 of that hospital's scans.
+
+    Parameters
+    ----------
+    model : str or Path
+        A run folder or an exported model's folder.
+    source : str or Path
+        A sheet or a folder of scans from one scanner: labelled, healthy or unlabelled.
+    out : str or Path
+        The new model's folder.
+    config, overrides, progress
+        As for `evaluate`.
+
+    Returns
+    -------
+    AdaptedModel
+        Its ``folder``, which is a model wherever one is asked for, its ``card``, and the findings
+        about any ``refused`` scans, which were left out.
+    """
+    settings = load_config(config, overrides).data
+    load_tensorflow()
+    from dpnn_tf.adapting import adapt_model
+
+    return adapt_model(Path(model), Path(source), Path(out), settings, progress)
+
+
+def quantify(
+    scans: Scan | Iterable[Scan],
+    out: PathLike,
+    *,
+    controls: PathLike | None = None,
+    **options: Any,
+) -> Quantification:
+    """Measure FDG scans by region, and compare them with any healthy controls. It needs no model.
+
+    Parameters
+    ----------
+    scans : path, nibabel image, or an iterable of them
+        A folder or a sheet stands for the scans in it.
+    out : str or Path
+        The folder for regions.csv, the images and the pages.
+    controls : str or Path, optional
+        A sheet or a folder of healthy people's scans.
+    **options
+        ``reference``, ``age``, ``pages``, ``reading``, ``overrides`` and ``progress``, as for
+        `dpnn_tf.quantification.quantify`.
+
+    Returns
+    -------
+    Quantification
+    """
+    from dpnn_tf import quantification
+
+    return quantification.quantify(scans, out, controls=controls, **options)
 
 
 def _with_page(folder: Path) -> Study:

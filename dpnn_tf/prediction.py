@@ -13,6 +13,7 @@ from data_tools.cohort import find_scans
 from data_tools.scan.volume import nifti_image
 from data_tools.settings import ReadingOptions
 from dpnn_tf.study.predictions import probability_columns
+from serving.advice import adaptation_advice
 from serving.connection import ConnectionOptions
 from serving.predictor import Prediction, Scan, attribution_image, load_predictor
 
@@ -82,6 +83,9 @@ class Model:
             for answer in answers:
                 rows.append(_row(answer, columns))
                 advance(1)
+        messages = [str(row["message"]) for row in rows if row["status"] != "refused"]
+        if advice := adaptation_advice(self.card, messages):
+            progress.say(f"Advice: {advice}")
         return pd.DataFrame(rows, columns=["path", "status", "predicted", *columns, "message"])
 
     def explain(self, scan: Scan, *, reading: ReadingOptions | None = None) -> Explanation:

@@ -95,7 +95,12 @@ class Predictor:
         self.card = backend.card
 
     def predict(
-        self, scans: Iterable[Scan], reading: ReadingOptions | None = None, explain: bool = False
+        self,
+        scans: Iterable[Scan],
+        reading: ReadingOptions | None = None,
+        explain: bool = False,
+        *,
+        keep_volume: bool = False,
     ) -> Iterator[Prediction]:
         """Read, preprocess and classify scans.
 
@@ -107,6 +112,8 @@ class Predictor:
             What the headers do not state, such as the orientation or the frames to average.
         explain : bool
             Whether to add each scan's ``volume`` and ``attribution``.
+        keep_volume : bool
+            Whether to add the ``volume`` alone, which costs no time.
 
         Returns
         -------
@@ -123,7 +130,7 @@ class Predictor:
         settings, stated = self.card.preprocessing, reading or ReadingOptions()
         intakes = ordered_map(lambda source: take_in(source, settings, stated, explain), sources)
         named = zip(map(_name, scans), self._read_while_loading(intakes), strict=True)
-        return threaded_map(lambda pair: self._answer_scan(*pair, explain), named, IN_FLIGHT)
+        return threaded_map(lambda pair: self._answer_scan(*pair, explain, keep_volume), named, IN_FLIGHT)
 
     def predict_volumes(
         self, volumes: Iterable[np.ndarray], explain: bool = False
@@ -174,11 +181,13 @@ class Predictor:
                 yield early.popleft()
             yield from intakes
 
-    def _answer_scan(self, path: str, intake: Intake, explain: bool) -> Prediction:
+    def _answer_scan(self, path: str, intake: Intake, explain: bool, keep_volume: bool) -> Prediction:
         answer = Prediction(path, "refused", "")
         if scan := intake.accepted:
             answer = self._answer_volume(scan.volume, explain)
             answer = replace(answer, registered=scan.registered, voxels_sha256=scan.voxels_sha256)
+            if keep_volume and answer.status != "refused":
+                answer = replace(answer, volume=scan.volume)
         remarks = [f"{finding.problem} {finding.remedy}".strip() for finding in intake.findings]
         return replace(
             answer,

@@ -1,6 +1,6 @@
 """Work on many scans at once, in threads.
 
-Inflating, hashing, NumPy and SimpleITK all release the interpreter's lock. Threads, unlike
+Inflating, hashing, NumPy and SciPy all release the interpreter's lock. Threads, unlike
 processes, cost nothing to start and are safe in notebooks and beside TensorFlow.
 """
 

@@ -1,10 +1,10 @@
 """Unused columns that could also be the diagnosis or the subject, and say something else."""
 
 import re
-import shlex
 from collections import Counter, defaultdict
 
 from data_tools.base.findings import Finding
+from data_tools.base.shell import command_line
 from data_tools.cohort.diagnoses import is_undiagnosed, looks_like
 from data_tools.cohort.headings import could_head, heading_key
 from data_tools.cohort.listing import Column, some_of
@@ -38,7 +38,9 @@ def check_rivals(
 
 
 def _question(where: str, name: str, problem: str, first: Column, second: Column) -> Finding:
-    choices = (shlex.quote(f"data.columns.{name}={column.heading}") for column in (first, second))
+    choices = (
+        command_line([f"data.columns.{name}={column.heading}"]) for column in (first, second)
+    )
     options = " or ".join(f"`--set {choice}`" for choice in choices)
     return Finding(where, f"{problem} Which is the {name}?", f"Choose with {options}.")
 

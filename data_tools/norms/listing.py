@@ -27,8 +27,6 @@ from data_tools.settings import DataSettings
 UPTAKE_SUFFIX, Z_SUFFIX = "-mni.nii.gz", "-z.nii.gz"
 """Each follows ten hexadecimal digits in the name of an image that `dpnn quantify` writes."""
 
-_OUR_IMAGE = re.compile(rf"-[0-9a-f]{{10}}({re.escape(UPTAKE_SUFFIX)}|{re.escape(Z_SUFFIX)})$")
-
 
 @dataclass(frozen=True)
 class ListedScan:
@@ -76,7 +74,7 @@ def _is_sheet(path: Path) -> bool:
 def _at_path(path: Path) -> list[ListedScan]:
     """A folder without scans stays in the list, to be refused in its turn."""
     try:
-        files = [file for file in find_scans(path) if not _OUR_IMAGE.search(file.name)]
+        files = find_scans(path)
     except RefusalError as error:
         return [ListedScan(str(path), path.name, error)]
     return [
@@ -126,7 +124,7 @@ def list_controls(source: Path, settings: DataSettings) -> Cohort:
             f"None of its labels ({some_of(sorted(labels - {''}))}) is known to mean healthy.",
             "Name the controls' label: `--set 'data.controls=[LABEL]'`.",
         )
-    scans = [scan for scan in cohort.scans if not _OUR_IMAGE.search(scan.file.name)]
+    scans = list(cohort.scans)
     refused = [row for row in cohort.refused if row.diagnosis in healthy]
     findings = [finding for row in refused for finding in row.findings]
     findings += [finding for finding in cohort.findings if finding.severity == "advice"]

@@ -1,5 +1,6 @@
 """A whole simulated cohort, written as a user's would be."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from data_tools.simulator.scans import Simulator
 
 PAPER_COUNTS = {"PD": 136, "MSA": 91, "PSP": 30}
 
+_OUR_SCAN = re.compile(r"(sim|pool)\d+(-[0-9a-f]+)?-\d{4,}\.nii\.gz")
 _COLUMNS = ["subject", "path", "diagnosis", "site", "age", "sex", "duration"]
 
 
@@ -114,7 +116,8 @@ def _shuffled_diagnoses(counts: Mapping[str, int], seed: int) -> list[str]:
 
 def _empty_scan_folders(out: Path) -> None:
     """Make the folders for scans, and delete the simulated scans that they hold."""
-    for folder, pattern in (("scans", "sim*-*.nii.gz"), ("unlabelled", "pool*-*.nii.gz")):
-        (out / folder).mkdir(exist_ok=True)
-        for earlier in (out / folder).glob(pattern):
-            earlier.unlink()
+    for folder in (out / "scans", out / "unlabelled"):
+        folder.mkdir(exist_ok=True)
+        for file in folder.iterdir():
+            if _OUR_SCAN.fullmatch(file.name):
+                file.unlink()

@@ -8,6 +8,7 @@ import typer
 
 from data_tools.base.findings import RefusalError
 from dpnn_tf.cli import (
+    adapt_command,
     demo,
     model_commands,
     prepare_command,
@@ -35,6 +36,7 @@ for command in (
     study_commands.report,
     model_commands.predict,
     quantify_command.quantify,
+    adapt_command.adapt,
     model_commands.export,
     model_commands.serve,
 ):

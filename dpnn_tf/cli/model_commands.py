@@ -68,6 +68,8 @@ def predict(
         print(table_text(table), end="")
     for row in refused.itertuples():
         tell(f"Refused: {row.path}: {row.message}")
+    if loaded.card.condition and (table["status"] == "ok").any():
+        tell(f"Each answer means: {loaded.card.answer_in_words('the predicted class')}.")
     if loaded.card.simulated:
         tell(f"{loaded.card.intended_use} It was trained on simulated data.")
     else:
@@ -112,8 +114,8 @@ def serve(
     from serving.export.versions import newest_version
 
     newest_version(model)
+    tune_process_for_prediction()
     load_tensorflow()
     from serving.grpc.server import EmbeddedServer
 
-    tune_process_for_prediction()
     EmbeddedServer(model, host, port, name, Screen()).serve_until_signalled()

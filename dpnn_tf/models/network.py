@@ -43,6 +43,11 @@ class Network:
             for position, variable in enumerate(part.weights)
         }
 
+    def using(self, weights: Weights) -> keras.StatelessScope:
+        """Give a scope in which the parts compute with these weights, and keep their own."""
+        variables = self._variables().items()
+        return keras.StatelessScope([(variable, weights[name]) for name, variable in variables])
+
     def get_weights(self) -> Weights:
         return {name: variable.numpy() for name, variable in self._variables().items()}
 

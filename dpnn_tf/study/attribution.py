@@ -1,7 +1,6 @@
 """From the folds' trained networks to the study's projections and attribution maps."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from data_tools.base.parallel import ordered_map
 from data_tools.base.progress import Progress
 from data_tools.records.index import PreparedData
 from dpnn_tf.methods.folds import Fold, FoldResult
-from dpnn_tf.models.network import Network
+from dpnn_tf.models.network import Network, Weights
 from dpnn_tf.study.maps import MapCollector, StudyMaps
 from dpnn_tf.study.predictions import as_arrays, of_the_classes
 from serving.export.attribution import attribute
@@ -25,39 +24,40 @@ def held_out_maps(
     table: pd.DataFrame,
     progress: Progress,
 ) -> StudyMaps:
-    """Each scan is drawn by the network that held it out, against that network's training mean."""
-    whole = network.whole()
+    """Explain each mistake by the network that held it out, and each class's mean by them all."""
+    whole, scans = network.whole(), data.index.labelled
+    probabilities, labels = as_arrays(of_the_classes(table), data.index.classes)
+    collector, mean = MapCollector(), np.zeros(data.index.preprocessing.grid.shape, np.float32)
+    for row, volume in enumerate(ordered_map(lambda scan: data.read(scan).volume, scans)):
+        collector.add(row, labels[row], probabilities[row], volume)
+        mean += volume
+    mean /= len(scans)
 
     @tf.function(autograph=False)
     def draw(
-        volume: tf.Tensor, mean: tf.Tensor, chosen: tf.Tensor, temperature: tf.Tensor
+        weights: Weights, temperature: tf.Tensor, volume: tf.Tensor, chosen: tf.Tensor
     ) -> dict[str, tf.Tensor]:
         def forward(volumes: tf.Tensor) -> dict[str, tf.Tensor]:
-            return {"logits": whole(volumes)["logits"] / temperature}
+            with network.using(weights):
+                outputs = whole(volumes)
+            return outputs | {"logits": outputs["logits"] / temperature}
 
         return {
-            "projection": whole(volume[None])["projection"][0],
+            "projection": forward(volume[None])["projection"][0],
             "attribution": attribute(forward, volume[None], mean, chosen[None])[0],
         }
 
-    scans = data.index.labelled
-    row_of = {scan: row for row, scan in enumerate(scans)}
-    probabilities, labels = as_arrays(of_the_classes(table), data.index.classes)
+    networks = [
+        (tf.nest.map_structure(tf.constant, result.weights), tf.constant(result.temperature))
+        for _, result in members
+    ]
+    held_out_by = {scan: at for at, (fold, _) in enumerate(members) for scan in fold.test}
 
-    def drawn(row: int, mean: tf.Tensor, temperature: tf.Tensor) -> Arrays:
-        volume = data.read(scans[row]).volume
-        chosen = np.arange(probabilities.shape[1]) == probabilities[row].argmax()
-        maps = draw(volume, mean, chosen, temperature)
-        return {"volume": volume} | {name: tensor.numpy() for name, tensor in maps.items()}
+    def explain(volume: np.ndarray, label: int, row: int | None) -> Arrays:
+        chosen = np.arange(len(data.index.classes)) == label
+        used = networks if row is None else [networks[held_out_by[scans[row]]]]
+        drawn = [draw(*member, volume, chosen) for member in used]
+        return {name: np.mean([each[name] for each in drawn], axis=0) for name in drawn[0]}
 
-    collector = MapCollector()
-    with progress.task("Attribution", len(scans)) as advance:
-        for fold, result in members:
-            network.set_weights(result.weights)
-            mean = tf.constant(sum(data.read(s).volume for s in fold.training) / len(fold.training))
-            of_row = partial(drawn, mean=mean, temperature=tf.constant(result.temperature))
-            rows = [row_of[scan] for scan in fold.test if scan in row_of]
-            for row, arrays in zip(rows, ordered_map(of_row, rows), strict=True):
-                collector.add(row, labels[row], probabilities[row], arrays)
-                advance(1)
-    return collector.maps()
+    with progress.task("Attribution", 1):
+        return collector.maps(explain)

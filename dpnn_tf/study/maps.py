@@ -1,6 +1,7 @@
 """maps.npz: projections and attributions, per class and for the misclassified scans."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -8,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from data_tools.base.archives import Arrays, load_arrays, save_arrays
+from data_tools.base.parallel import ordered_map
 
 MAPS_FILE = "maps.npz"
 MOST_MISTAKES = 40
@@ -19,8 +21,8 @@ class StudyMaps:
     """Volumes are ``[x, y, z]`` on the study's grid, and projections ``[y, z, maps]``."""
 
     classes: dict[int, Arrays] = field(default_factory=dict)
-    """By class index, means over the class's scans: ``volume``, ``projection`` and, over those
-    that were classified correctly if there are any, ``attribution``."""
+    """By class index: the class's mean ``volume`` and its ``projection``, and the ``attribution``
+    of the mean of those scans that were classified correctly, if there are any."""
     mistakes: dict[int, Arrays] = field(default_factory=dict)
     """The same three by row of predictions.csv; the attribution is for the predicted class."""
 
@@ -40,28 +42,50 @@ class StudyMaps:
         return maps
 
 
-class MapCollector:
-    """Takes scans one at a time, in memory that does not grow with their number."""
+Explain = Callable[[np.ndarray, int, int | None], Arrays]
+"""From a volume, a class, and the volume's row unless it is a mean, to the ``attribution`` for that
+class and any ``projection``."""
 
-    ARRAYS = ("volume", "projection", "attribution")
+
+class MapCollector:
+    """Takes scans one at a time, in memory that does not grow with their number.
+
+    Only the classes' means and the mistakes are explained, since explaining every scan would take
+    ten times as long as classifying it.
+    """
 
     def __init__(self) -> None:
-        self._sums: dict[tuple[int, str], tuple[np.ndarray, int]] = {}
-        self._mistakes: list[tuple[float, int, Arrays]] = []
+        self._sums: dict[tuple[int, bool], np.ndarray] = {}
+        self._counts: Counter[tuple[int, bool]] = Counter()
+        self._mistakes: list[tuple[float, int, int, np.ndarray]] = []
 
-    def add(self, row: int, label: int, probabilities: Sequence[float], arrays: Arrays) -> None:
-        right = np.argmax(probabilities) == label
-        for name, array in arrays.items():
-            if right or name != "attribution":
-                total, count = self._sums.get((label, name), (np.zeros_like(array), 0))
-                self._sums[label, name] = total + array, count + 1
-        if not right:
-            self._mistakes.append((-max(probabilities), row, arrays))
+    def add(self, row: int, label: int, probabilities: Sequence[float], volume: np.ndarray) -> None:
+        predicted = int(np.argmax(probabilities))
+        group = label, predicted == label
+        self._sums[group] = self._sums.get(group, 0) + volume
+        self._counts[group] += 1
+        if predicted != label:
+            self._mistakes.append((-max(probabilities), row, predicted, volume))
             self._mistakes.sort(key=lambda mistake: mistake[:2])
             del self._mistakes[MOST_MISTAKES:]
 
-    def maps(self) -> StudyMaps:
-        maps = StudyMaps(mistakes={row: arrays for _, row, arrays in self._mistakes})
-        for (label, name), (total, count) in sorted(self._sums.items(), key=lambda item: item[0]):
-            maps.classes.setdefault(label, {})[name] = total / count
+    def maps(self, explain: Explain) -> StudyMaps:
+        maps = StudyMaps()
+        for label in sorted({label for label, _ in self._sums}):
+            mean = self._mean([(label, True), (label, False)])
+            maps.classes[label] = {"volume": mean} | explain(mean, label, None)
+            del maps.classes[label]["attribution"]
+            if self._counts[label, True]:
+                explained = explain(self._mean([(label, True)]), label, None)
+                maps.classes[label]["attribution"] = explained["attribution"]
+
+        def explain_mistake(mistake: tuple[float, int, int, np.ndarray]) -> tuple[int, Arrays]:
+            _, row, predicted, volume = mistake
+            return row, {"volume": volume} | explain(volume, predicted, row)
+
+        maps.mistakes.update(ordered_map(explain_mistake, self._mistakes))
         return maps
+
+    def _mean(self, groups: list[tuple[int, bool]]) -> np.ndarray:
+        total = np.sum([self._sums[group] for group in groups if group in self._sums], axis=0)
+        return total / np.float32(sum(self._counts[group] for group in groups))

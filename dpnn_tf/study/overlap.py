@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import ClassVar
 
 from data_tools.base.findings import Finding, refusal, stop_on_errors
+from data_tools.base.schema import Stored
 from data_tools.cohort.listing import some_of
 from data_tools.records.index import PreparedData
 from data_tools.records.seen import (
@@ -18,8 +20,19 @@ from data_tools.records.seen import (
 from dpnn_tf.study.description import DESCRIPTION_FILE, StudyDescription
 from serving.predictor import Prediction
 
+ADAPTATION_FILE = "adaptation.json"
+
 _WHERE = "the cohort"
 _IF_OTHER_PEOPLE = "Remove them or, if other people have the same IDs, pass --ids-coincide."
+_ADAPTED_TOO = "Scans that the model was adapted with count as training data."
+
+
+class AdaptationRecord(Stored):
+    """What an adapted model's folder says of the scans in its `SEEN_FILE`."""
+
+    KIND: ClassVar[str] = "adapted model"
+
+    knows_training_scans: bool
 
 
 def save_training_scans(data: PreparedData, run: Path) -> None:
@@ -28,7 +41,9 @@ def save_training_scans(data: PreparedData, run: Path) -> None:
     # Format 1 left FDG scans near MNI space unregistered, so a copy would now land elsewhere.
     is_comparable = index.format_version > 1 or index.preprocessing.modality != "fdg"
     if is_comparable and not (run / SEEN_FILE).exists():
-        SeenScans.of_prepared(data, index.labelled + index.pretraining_pool).save(run)
+        SeenScans.of_prepared(data, index.labelled + index.others + index.pretraining_pool).save(
+            run
+        )
 
 
 def seen_by(model: Path) -> SeenScans | None:
@@ -36,8 +51,7 @@ def seen_by(model: Path) -> SeenScans | None:
 
     An export gives None, and a run of release 0.1.0 its IDs and hashes without fingerprints.
     """
-    given = model.resolve()
-    for folder in [given, *(f.parent for f in (given, given.parent) if f.name == "model")]:
+    for folder in _folders_around(model):
         if (folder / SEEN_FILE).is_file():
             return SeenScans.load(folder)
         if (folder / DESCRIPTION_FILE).is_file():
@@ -48,8 +62,23 @@ def seen_by(model: Path) -> SeenScans | None:
     return None
 
 
+def knows_training_scans(model: Path) -> bool:
+    """Tell whether `seen_by` covers the training data, and not only an adaptation's scans."""
+    for folder in _folders_around(model):
+        if (folder / ADAPTATION_FILE).is_file():
+            return AdaptationRecord.read(folder / ADAPTATION_FILE).knows_training_scans
+        if (folder / DESCRIPTION_FILE).is_file():
+            return True
+    return False
+
+
+def _folders_around(model: Path) -> list[Path]:
+    given = model.resolve()
+    return [given, *(folder.parent for folder in (given, given.parent) if folder.name == "model")]
+
+
 def seen_scan(subject: str, path: str, answer: Prediction) -> SeenScan:
-    """Describe a scan from its answer, which was made with ``explain``."""
+    """Describe a scan from its answer, which was made with ``keep_volume``."""
     if answer.volume is None:
         return SeenScan(subject, path)
     hashes = answer.voxels_sha256 or "", patient_sha256(answer.identity)
@@ -60,7 +89,7 @@ def stop_on_shared_ids(training: SeenScans, subjects: Iterable[str]) -> None:
     """Refuse a cohort with a training subject's ID. This needs no scan to be read."""
     if shared := training.shared_subjects(subjects):
         problem = f"It overlaps the training data in {len(shared)} subject IDs: {some_of(shared)}."
-        raise refusal(_WHERE, problem, _IF_OTHER_PEOPLE)
+        raise refusal(_WHERE, problem, f"{_IF_OTHER_PEOPLE} {_ADAPTED_TOO}")
 
 
 def check_scans(
@@ -70,7 +99,9 @@ def check_scans(
     found, findings = (training or SeenScans(())).overlap(cohort), []
     if copies := _named(found.copies):
         problem = f"It overlaps the training data in {len(copies)} scans, which are copies: "
-        findings.append(Finding(_WHERE, f"{problem}{some_of(copies)}.", "Remove them."))
+        findings.append(
+            Finding(_WHERE, f"{problem}{some_of(copies)}.", f"Remove them. {_ADAPTED_TOO}")
+        )
     if not ids_coincide and (patients := _named(found.patients)):
         problem = f"{len(patients)} scans bear the DICOM PatientID of a training scan: "
         findings.append(Finding(_WHERE, f"{problem}{some_of(patients)}.", _IF_OTHER_PEOPLE))

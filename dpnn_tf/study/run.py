@@ -11,6 +11,7 @@ from data_tools.base.findings import refusal
 from data_tools.base.progress import Progress
 from data_tools.base.tables import write_table
 from data_tools.records.index import PreparedData
+from data_tools.records.seen import SEEN_FILE
 from dpnn_tf.config import CONFIG_FILE, Config
 from dpnn_tf.methods.circumstances import Circumstances
 from dpnn_tf.methods.folds import Fold, FoldResult
@@ -29,6 +30,7 @@ from dpnn_tf.study.description import (
 from dpnn_tf.study.exporting import export_ensemble
 from dpnn_tf.study.maps import MAPS_FILE
 from dpnn_tf.study.metrics import METRICS_FILE, compute_metrics
+from dpnn_tf.study.overlap import save_training_scans
 from dpnn_tf.study.predictions import PREDICTIONS_FILE, as_arrays, of_the_classes
 from dpnn_tf.study.splits import make_folds
 from serving.card import ModelCard
@@ -40,6 +42,7 @@ RUN_NAMES = (
     HISTORY_FILE,
     cross_validation.SPLITS_FILE,
     cross_validation.FOLDS_FOLDER,
+    SEEN_FILE,
     "checkpoints",
     "tensorboard",
     "model",
@@ -57,6 +60,7 @@ def run_study(data: PreparedData, plan: Plan, out: Path, progress: Progress) -> 
         if _is_finished(out, plan):
             progress.say(f"{out} already holds this study, finished.")
             return
+        save_training_scans(data, out)
         cross_validation.write_splits(folds, out)
         method = plan.entry.load()(data, config, out, progress)
         results = cross_validation.fit_folds(method, folds)

@@ -16,14 +16,15 @@ from data_tools.scan.reading.unopened import unopened_scans
 ATTRIBUTION_SUFFIX = "-attribution.nii.gz"
 """It follows ten hexadecimal digits in the name of each map that `dpnn predict` writes."""
 
-_OUR_MAP = re.compile(rf"-[0-9a-f]{{10}}{re.escape(ATTRIBUTION_SUFFIX)}$")
+_OUR_IMAGE = re.compile(r"-[0-9a-f]{10}-(attribution|mni|z)\.nii\.gz$")
+"""What `dpnn predict` and `dpnn quantify` write."""
 _IMAGE_SUFFIX = re.compile(r"\.(nii|hdr|img)(\.gz)?$", re.IGNORECASE)
 _OTHER_HALF = str.maketrans("hdrimgHDRIMG", "imghdrIMGHDR")
 
 
 def is_hidden(name: str) -> bool:
     """Return whether a search passes over this name: system files, and our attribution maps."""
-    return name.startswith((".", "~$")) or name == "__MACOSX" or bool(_OUR_MAP.search(name))
+    return name.startswith((".", "~$")) or name == "__MACOSX" or bool(_OUR_IMAGE.search(name))
 
 
 def is_image(path: Path) -> bool:

@@ -48,10 +48,7 @@ def saved_study(folder, method="paper", classes=("a", "b"), scans=24, maps=1, **
             | {"fold": "" if evaluated else f"patient-{row % 3}"}
             | {f"p_{name}": chance for name, chance in zip(classes, chances, strict=True)}
         )
-        attribution = np.zeros(GRID.shape)
-        attribution[1:4, 3:11, 2:8] = 1
-        arrays = {"volume": rng.random(GRID.shape), "projection": rng.random((7, 5, maps))}
-        collector.add(row, label, chances, arrays | {"attribution": attribution})
+        collector.add(row, label, chances, rng.random(GRID.shape))
     if evaluated:
         message = f"private/x.nii: {MARKUP} is empty."
         listed.append({"subject": "patient-x", "status": "refused", "message": message})
@@ -60,7 +57,10 @@ def saved_study(folder, method="paper", classes=("a", "b"), scans=24, maps=1, **
         config = load_config(recipe, [f"name={method}", "data.template=private/template.nii"])
         (folder / "config.yaml").write_text(config.to_yaml())
     if maps:
-        collector.maps().save(folder)
+        attribution = np.zeros(GRID.shape)
+        attribution[1:4, 3:11, 2:8] = 1
+        drawn = {"projection": rng.random((7, 5, maps)), "attribution": attribution}
+        collector.maps(lambda *_: drawn).save(folder)
     table = predictions_table(listed, classes)
     write_table(table, folder / "predictions.csv")
     compute_metrics(table, classes).write(folder / "metrics.json")

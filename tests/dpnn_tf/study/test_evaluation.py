@@ -9,7 +9,6 @@ from data_tools.base.findings import RefusalError
 from data_tools.records.seen import SEEN_FILE
 from data_tools.simulator import simulate
 from dpnn_tf import api
-from dpnn_tf.study.overlap import save_training_scans
 from serving.export.publish import publish
 
 
@@ -60,11 +59,22 @@ def test_a_renamed_training_scan_stops_a_run_but_not_an_export(
     assert api.evaluate(export, sheet, tmp_path / "out").description.overlap_checked is False
 
 
-def test_a_class_that_the_model_does_not_know_is_named(run, outside, tmp_path):
+def test_other_groups_are_reported_apart_but_a_subtype_or_a_code_is_asked_about(
+    run, outside, tmp_path
+):
     sheet, rows = outside
-    rows.replace({"diagnosis": {"MSA": "CBD"}}).to_csv(sheet, index=False)
-    with pytest.raises(RefusalError, match="knows only MSA, PD, PSP, and not CBD"):
-        api.evaluate(run, sheet, tmp_path / "out")
+    for labels, question in (
+        ({"MSA": "MSA-C"}, "subtype"),
+        ({"MSA": 1, "PD": 2}, "which is which"),
+    ):
+        rows.replace({"diagnosis": labels}).to_csv(sheet, index=False)
+        with pytest.raises(RefusalError, match=question):
+            api.evaluate(run, sheet, tmp_path / "out")
+    rows.assign(diagnosis=["CBD", "PD", "CBD", "unknown", "pd", "MSA"]).to_csv(sheet, index=False)
+    study = api.evaluate(run, sheet, tmp_path / "out")
+    metrics = study.metrics
+    assert (metrics.scans, metrics.other_groups["CBD"].scans, metrics.undiagnosed) == (3, 2, 1)
+    assert study.predictions["p_PD"].notna().all()
 
 
 def in_other_units(scan, copy):
@@ -80,7 +90,6 @@ def test_a_rescaled_training_scan_is_found_where_there_are_fingerprints(
     in_other_units(cohort / "scans/sim3-0001.nii.gz", sheet.parent / rows["path"][4])
     (run / SEEN_FILE).unlink(missing_ok=True)
     assert api.evaluate(run, sheet, tmp_path / "released").description.exact_copies_only
-    save_training_scans(api.open_data(prepared), run)
     with pytest.raises(RefusalError, match=r"copies: scans/sim8-0005.nii.gz \(sim3-0001\)"):
         api.evaluate(run, sheet, tmp_path / "out")
     assert not list(publish(run, tmp_path / "base").rglob(SEEN_FILE))
