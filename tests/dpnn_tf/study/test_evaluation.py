@@ -83,13 +83,12 @@ def in_other_units(scan, copy):
 
 
 def test_a_rescaled_training_scan_is_found_where_there_are_fingerprints(
-    cohort, prepared, run, outside, tmp_path
+    cohort, run, outside, tmp_path
 ):
     sheet, rows = outside
-    run = shutil.copytree(run, tmp_path / "run")
+    released = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns(SEEN_FILE))
     in_other_units(cohort / "scans/sim3-0001.nii.gz", sheet.parent / rows["path"][4])
-    (run / SEEN_FILE).unlink(missing_ok=True)
-    assert api.evaluate(run, sheet, tmp_path / "released").description.exact_copies_only
+    assert api.evaluate(released, sheet, tmp_path / "released").description.exact_copies_only
     with pytest.raises(RefusalError, match=r"copies: scans/sim8-0005.nii.gz \(sim3-0001\)"):
         api.evaluate(run, sheet, tmp_path / "out")
     assert not list(publish(run, tmp_path / "base").rglob(SEEN_FILE))

@@ -180,3 +180,28 @@ def test_a_comparison_takes_in_nothing_from_other_data_or_other_folds(prepared, 
     (out / "tensor-svm/metrics.json").unlink()
     with pytest.raises(RefusalError, match=r"fold-2\.npz: This is of another fold"):
         api.compare(prepared, out, methods=["tensor-svm"])
+
+
+def test_another_target_error_needs_no_training(prepared, run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run")
+    folds = {file: file.read_bytes() for file in (copy / "folds").iterdir()}
+    study = api.train(prepared, copy, overrides=["study.target_error=0.3"])
+    assert study.metrics.answered > Study.open(run).metrics.answered
+    assert {file: file.read_bytes() for file in folds} == folds
+    assert api.load_model(copy).card.target_error == 0.3
+    assert api.load_model(copy / "model" / "1").card.target_error == 0.05
+
+
+def test_other_diagnoses_and_unknown_ones_get_a_prediction_and_no_score(blobs, tmp_path):
+    sheet = blobs()
+    rows = pd.read_csv(sheet)
+    rows.loc[:5, "diagnosis"] = ["AD", "AD", "AD", "HC", "unknown", "-99"]
+    rows.to_csv(sheet, index=False)
+    settings = [*QUICK, "data.classes=[left,right]"]
+    api.prepare(sheet, tmp_path / "data", config="generic", overrides=settings)
+    (study,) = api.compare(tmp_path / "data", tmp_path / "out", methods=["ssm-pca"]).values()
+    metrics = study.metrics
+    assert (metrics.scans, metrics.accuracy, metrics.undiagnosed) == (34, 1, 2)
+    assert {name: group.scans for name, group in metrics.other_groups.items()} == {"AD": 3, "HC": 1}
+    predicted = study.predictions.set_index("subject").loc[rows["subject"][:6], "predicted"]
+    assert list(predicted) == ["left", "right"] * 3
