@@ -58,7 +58,7 @@ setup(
         "dev": [
             "dcm2niix>=1.0.20260724",
             "hypothesis>=6.100",
-            "import-linter>=2.6",
+            "import-linter>=2.18",
             "mypy>=1.13",
             "playwright>=1.48",
             "pytest>=8.3",
