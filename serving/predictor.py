@@ -130,7 +130,9 @@ class Predictor:
         settings, stated = self.card.preprocessing, reading or ReadingOptions()
         intakes = ordered_map(lambda source: take_in(source, settings, stated, explain), sources)
         named = zip(map(_name, scans), self._read_while_loading(intakes), strict=True)
-        return threaded_map(lambda pair: self._answer_scan(*pair, explain, keep_volume), named, IN_FLIGHT)
+        return threaded_map(
+            lambda pair: self._answer_scan(*pair, explain, keep_volume), named, IN_FLIGHT
+        )
 
     def predict_volumes(
         self, volumes: Iterable[np.ndarray], explain: bool = False
@@ -181,7 +183,9 @@ class Predictor:
                 yield early.popleft()
             yield from intakes
 
-    def _answer_scan(self, path: str, intake: Intake, explain: bool, keep_volume: bool) -> Prediction:
+    def _answer_scan(
+        self, path: str, intake: Intake, explain: bool, keep_volume: bool
+    ) -> Prediction:
         answer = Prediction(path, "refused", "")
         if scan := intake.accepted:
             answer = self._answer_volume(scan.volume, explain)

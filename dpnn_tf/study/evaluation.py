@@ -135,7 +135,10 @@ def _explain(predictor: Predictor, volume: np.ndarray, label: int, row: int | No
 
 def _refused_rows(cohort: Cohort) -> list[dict[str, object]]:
     return [
-        {name: getattr(row, name) for name in ("subject", "path", "diagnosis", "site", "role", "covariates")}
+        {
+            name: getattr(row, name)
+            for name in ("subject", "path", "diagnosis", "site", "role", "covariates")
+        }
         | {"status": "refused", "message": " ".join(map(str, row.findings))}
         for row in cohort.refused
     ]
