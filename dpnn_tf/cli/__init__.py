@@ -9,6 +9,7 @@ import typer
 from data_tools.base.findings import RefusalError
 from dpnn_tf.cli import (
     adapt_command,
+    app_command,
     demo,
     model_commands,
     prepare_command,
@@ -35,6 +36,7 @@ for command in (
     study_commands.evaluate,
     study_commands.report,
     model_commands.predict,
+    app_command.app,
     quantify_command.quantify,
     adapt_command.adapt,
     model_commands.export,

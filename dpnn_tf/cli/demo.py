@@ -1,7 +1,10 @@
 """The whole pipeline on a small simulated cohort."""
 
+import shutil
+import sys
 from pathlib import Path
 
+from data_tools.base.shell import command_line
 from dpnn_tf.cli.options import Out
 from dpnn_tf.cli.screen import Screen, tell
 from dpnn_tf.cli.summaries import show_predictions, show_study
@@ -35,3 +38,6 @@ def demo(out: Out = Path("dpnn-demo")) -> None:
     print("Open these pages in a browser:")
     for page in (*data.glob("*.html"), *run.glob("*.html"), *sorted(patients.glob("*.html"))):
         print(f"  {page.resolve()}")
+    print(f"To try the app, run this and drop a scan from {new.parent.resolve()} on its page:")
+    program = "dpnn" if shutil.which("dpnn") else sys.argv[0]  # `make demo` leaves the PATH alone.
+    print(f"  {command_line([program, 'app', run.resolve()])}")

@@ -81,10 +81,12 @@ def test_the_module_trains_quietly_beside_a_users_own_configs_folder(blobs, tmp_
     assert not any(noise in done.stderr for noise in ("WARNING", "Warning", ".cc:", ".h:"))
 
 
-def test_the_demo_beats_chance_says_that_it_is_simulated_and_ends_with_its_pages(tmp_path):
+def test_the_demo_beats_chance_says_that_it_is_simulated_and_ends_with_the_app(tmp_path):
     done = dpnn("demo", "--out", tmp_path)
     assert done.returncode == 0
     assert json.loads((tmp_path / "run" / "metrics.json").read_text())["balanced_accuracy"] > 0.7
     assert "The data is simulated" in done.stdout
-    pages = [Path(line.strip()) for line in done.stdout.splitlines()[-5:]]
+    *listed, _, command = done.stdout.splitlines()[-7:]
+    assert command.endswith(f"dpnn app {(tmp_path / 'run').resolve()}")
+    pages = [Path(line.strip()) for line in listed]
     assert all(page.suffix == ".html" and page.exists() for page in pages)

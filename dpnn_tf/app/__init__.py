@@ -1,0 +1,1 @@
+"""``dpnn app``: a local page that takes scans and shows their patient pages."""
