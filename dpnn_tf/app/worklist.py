@@ -30,7 +30,7 @@ class Entry:
     upload: Upload
     scan: Path
     answer: Prediction
-    """Without its arrays. Until there is a page, only its path and identity mean anything."""
+    """Without its arrays and findings. Until there is a page, only its path and identity mean anything."""
     key: str = field(default_factory=lambda: secrets.token_hex(6))
     reading: ReadingOptions = field(default_factory=ReadingOptions)
     is_pending: bool = True
@@ -151,7 +151,8 @@ class Worklist:
             answer = replace(entry.answer, message=message)
         answer = replace(answer, volume=None, attribution=None, projection=None, picture=None)
         with self._changing:
-            entry.answer, entry.question, entry.is_pending = answer, question, False
+            entry.answer = replace(answer, findings=())
+            entry.question, entry.is_pending = question, False
             self._delete_what_is_read(entry.upload)
 
     def _predict(self, entry: Entry) -> Prediction:

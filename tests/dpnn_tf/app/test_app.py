@@ -19,7 +19,7 @@ from dpnn_tf import api
 from tests.dpnn_tf.reports.looking import MARKUP, SCRIPT, rows
 from tests.synthetic.dicom import write_dicom
 
-PATIENCE_MS = 120_000
+PATIENCE_MS = 60_000
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +84,8 @@ def saved_table(tab, count):
 
 
 def probabilities(table, path):
-    return pytest.approx(table.filter(like="p_").loc[path].to_dict(), abs=1e-4)
+    """Registration's rounding depends on the BLAS threads that first drew the template."""
+    return pytest.approx(table.filter(like="p_").loc[path].to_dict(), abs=1e-3)
 
 
 def uploaded_files(app):
