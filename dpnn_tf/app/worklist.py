@@ -30,7 +30,7 @@ class Entry:
     upload: Upload
     scan: Path
     answer: Prediction
-    """Without its arrays and findings. Until there is a page, only its path and identity mean anything."""
+    """Without arrays or findings. Until there is a page, only its path and identity count."""
     key: str = field(default_factory=lambda: secrets.token_hex(6))
     reading: ReadingOptions = field(default_factory=ReadingOptions)
     is_pending: bool = True
