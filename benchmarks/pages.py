@@ -120,8 +120,10 @@ def time_cohort_page(folder: Path) -> None:
 def time_study_page(folder: Path) -> None:
     started = time.perf_counter()
     from dpnn_tf.reports.study_page import write_study_page
+    from dpnn_tf.reports.study_report import StudyReport
 
-    report(f"Study page, {STUDY_SCANS} scans", started, write_study_page(folder / "run"))
+    page = write_study_page(StudyReport.open(folder / "run"))
+    report(f"Study page, {STUDY_SCANS} scans", started, page)
 
 
 def time_patient_pages(folder: Path) -> None:

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from data_tools.base import output
-from data_tools.base.findings import RefusalError
+from data_tools.base.findings import RefusalError, refusal
 from data_tools.base.progress import SILENT, Progress
 from dpnn_tf.config import CONFIG_FILE, Overrides, differences, load_config
 from dpnn_tf.methods.table import Plan, check_network
+from dpnn_tf.reports.manuscript import MANUSCRIPT_FOLDER
 from dpnn_tf.study.recipes import COMPARED_BY_DEFAULT, comparison_plans, config_for
 from dpnn_tf.training.cluster import is_assisting_worker, refuse_cluster
 from serving.runtime import load_tensorflow
@@ -36,6 +37,7 @@ __all__ = [
     "adapt",
     "compare",
     "evaluate",
+    "evaluate_comparison",
     "load_model",
     "load_network",
     "open_data",
@@ -210,10 +212,12 @@ def compare(
     """
     plans, out = comparison_plans(Path(data), methods, config, overrides), Path(out)
     refuse_cluster("compare")
+    if MANUSCRIPT_FOLDER in map(str.casefold, plans):
+        problem = f"{MANUSCRIPT_FOLDER} is the name of the folder of figures and tables."
+        raise refusal("--methods", problem, "Rename that config file.")
     prepared, studies = open_data(data), {}
     load_tensorflow()
-    from dpnn_tf.reports.study_page import write_study_page
-    from dpnn_tf.study.comparison import COMPARISON_FILE, compare_studies, refuse_another_comparison
+    from dpnn_tf.study.comparison import COMPARISON_FILE, refuse_another_comparison
     from dpnn_tf.study.description import REPORT_FILE
     from dpnn_tf.study.run import run_study
 
@@ -221,9 +225,8 @@ def compare(
         refuse_another_comparison(out, prepared.index, next(iter(plans.values())).config.study)
         for name, plan in plans.items():
             run_study(prepared, plan, out / name, progress)
-            studies[name] = _with_page(out / name)
-        compare_studies(out, list(plans), prepared.index.classes).write(out / COMPARISON_FILE)
-        write_study_page(out)
+            studies[name] = _with_page(out / name, manuscript=False)
+        _report_comparison(out, studies)
     return studies
 
 
@@ -414,9 +417,50 @@ def quantify(
     return quantification.quantify(scans, out, controls=controls, **options)
 
 
-def _with_page(folder: Path) -> Study:
-    from dpnn_tf.reports.study_page import write_study_page
-    from dpnn_tf.study.results import Study
+def evaluate_comparison(
+    comparison: PathLike, source: PathLike, out: PathLike, **options: Any
+) -> dict[str, Study]:
+    """Score each exported method of a comparison on one outside cohort, and test the differences.
 
-    write_study_page(folder)
-    return Study.open(folder)
+    Parameters
+    ----------
+    comparison : str or Path
+        The folder of a `compare`. Its methods without a model are passed over.
+    source, out, **options
+        As for `evaluate`. Each method's evaluation is in ``out/<its name>``.
+
+    Returns
+    -------
+    dict of str to Study
+        By the method's name.
+    """
+    from dpnn_tf.study.comparison import COMPARISON_FILE, exported_methods
+    from dpnn_tf.study.description import REPORT_FILE
+
+    trained, out, studies = Path(comparison), Path(out), {}
+    methods = exported_methods(trained, options.get("progress", SILENT))
+    with output.locked_folder(out, "evaluate COMPARISON", [COMPARISON_FILE, REPORT_FILE]):
+        for name in methods:
+            studies[name] = evaluate(trained / name, source, out / name, **options)
+        _report_comparison(out, studies)
+    return studies
+
+
+def _with_page(folder: Path, *, manuscript: bool = True) -> Study:
+    from dpnn_tf.reports.manuscript.folder import write_manuscript
+    from dpnn_tf.reports.study_page import write_study_page
+    from dpnn_tf.reports.study_report import StudyReport
+
+    report = StudyReport.open(folder)
+    write_study_page(report)
+    if manuscript:
+        write_manuscript(report)
+    return report.study
+
+
+def _report_comparison(folder: Path, studies: dict[str, Study]) -> None:
+    from dpnn_tf.study.comparison import COMPARISON_FILE, compare_studies
+
+    classes = next(iter(studies.values())).description.classes
+    compare_studies(folder, list(studies), classes).write(folder / COMPARISON_FILE)
+    _with_page(folder)

@@ -1,7 +1,7 @@
 """Commands that train models and judge them."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -76,24 +76,32 @@ def evaluate(
     certificate_file: options.CertificateFile = None,
     key_file: options.KeyFile = None,
 ) -> None:
-    """Score a trained model on a labelled outside cohort."""
+    """Score a trained model, or every model of a comparison, on a labelled outside cohort."""
     from dpnn_tf import api
+    from dpnn_tf.study.comparison import COMPARISON_FILE
 
     tune_process_for_prediction()
-    study = api.evaluate(
-        model,
-        source,
-        out,
-        ids_coincide=ids_coincide,
-        config=config or "default",
-        overrides=overrides or (),
-        connection=ConnectionOptions(deadline, ca_file, certificate_file, key_file),
-        progress=Screen(),
-    )
-    show_study(study)
-    for row in study.predictions.query("status == 'refused'").itertuples():
-        tell(f"Refused: {row.path or row.subject}: {row.message}")
-    raise Exit(1 if study.metrics.refused else 0)
+    given: dict[str, Any] = {
+        "ids_coincide": ids_coincide,
+        "config": config or "default",
+        "overrides": overrides or (),
+        "connection": ConnectionOptions(deadline, ca_file, certificate_file, key_file),
+        "progress": Screen(),
+    }
+    if (Path(model) / COMPARISON_FILE).is_file():
+        studies = api.evaluate_comparison(model, source, out, **given)
+        show_comparison(out, studies)
+    else:
+        studies = {model: api.evaluate(model, source, out, **given)}
+        show_study(studies[model])
+    refused = {
+        f"Refused: {row.path or row.subject}: {row.message}": None
+        for study in studies.values()
+        for row in study.predictions.query("status == 'refused'").itertuples()
+    }
+    for message in refused:
+        tell(message)
+    raise Exit(1 if refused else 0)
 
 
 def report(
@@ -102,7 +110,7 @@ def report(
         bool, Option("--anonymous", help="Draw a second study page without IDs and paths.")
     ] = False,
 ) -> None:
-    """Draw a folder's page again from its saved files."""
+    """Draw a folder's page, and a study's manuscript folder, again from its saved files."""
     from dpnn_tf.reports.redraw import redraw
 
     print(redraw(folder, anonymous))

@@ -1,7 +1,8 @@
-"""Results as tables for the terminal."""
+"""Results as tables for the terminal. What needs pandas is imported late, for a quick --help."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -9,91 +10,102 @@ from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Table as Layout
 
-from dpnn_tf.wording import SCORE_NAMES, SIMULATED, percent, points
+from dpnn_tf.reports.manuscript import MANUSCRIPT_FOLDER
+from dpnn_tf.wording import SIMULATED
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from dpnn_tf.study.metrics import Scores
+    from dpnn_tf.reports.table_cells import Table
     from dpnn_tf.study.results import Study
+    from serving.card import ModelCard
 
-
-def _show(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    for row in rows:
-        table.add_row(*row)
-    console = Console(markup=False, emoji=False, highlight=False)
-    console.width = console.width if console.is_terminal else 160
-    console.print(table)
-
-
-def _scores(scores: Scores) -> list[str]:
-    return [percent(getattr(scores, name), scores.intervals[name]) for name in SCORE_NAMES]
-
-
-def _class_rows(study: Study) -> list[list[str]]:
-    return [
-        [name]
-        + [
-            f"{percent(getattr(rates, rate), rates.intervals[rate])}\n{right}/{total}"
-            for rate, (right, total) in rates.counts.items()
-        ]
-        for name, rates in study.metrics.per_class.items()
-    ]
-
-
-_CLASS_HEADINGS = ("Class", "TPR", "TNR", "PPV", "NPV")
+_MERELY_UNSURE = re.compile("The top probability is below|This model answers no scan")
+"""Any other reason for an indeterminate scan says that its probabilities mean nothing."""
 
 
 def show_study(study: Study) -> None:
-    metrics, description = study.metrics, study.description
-    kind = "outside cohort" if description.kind == "evaluation" else "cross-validated"
-    print(f"{description.method}, {kind}: {metrics.scans} scans, {metrics.refused} refused. In %,")
-    print("with 95% intervals and counts:")
-    _show(_CLASS_HEADINGS, _class_rows(study))
-    groups = {"all sites": metrics, **metrics.by_site} if metrics.by_site else {"all": metrics}
-    _show(
-        ["Scans", "", *SCORE_NAMES.values()],
-        ([name, str(scores.scans), *_scores(scores)] for name, scores in groups.items()),
+    """Print a study's scores and notices."""
+    from dpnn_tf.reports import score_tables
+
+    description, studies = study.description, {study.description.method: study}
+    print(
+        f"{description.method}, {'outside cohort' if study.is_evaluation else 'cross-validated'}."
     )
-    answered = f"Answered {percent(metrics.answered)}% of scans, the rest being indeterminate"
-    right = metrics.accuracy_when_answered
-    print(answered + ("." if right is None else f"; {percent(right)}% of the answers were right."))
-    if description.kind == "cross_validation":
-        if (metrics.answered or 0) < 0.5:
-            print(
-                "Few scans are answered, because the cohort is too small or too hard to show the "
-                "error rate in study.target_error (5% by default). Raise it to get more answers."
-            )
-        print("These scores are of single networks; the exported model is their ensemble.")
-    elif not description.overlap_checked:
-        print("Overlap with the training data was not checked: an export holds no identities.")
+    if len(study.scored):
+        print("In %, with 95% intervals and counts:")
+        _show_table(score_tables.class_table(studies, shared=False))
+        _show_table(score_tables.overall_table(studies, shared=False))
+        if len(study.metrics.by_site) > 1:
+            _show_table(score_tables.site_table(study))
+    _show_notices(study)
+    if (study.folder / "model").exists():
+        print("These scores are of each fold's own model; the exported model is their ensemble.")
     _close(study.folder, description.simulated)
 
 
 def show_comparison(folder: Path, studies: Mapping[str, Study]) -> None:
-    from dpnn_tf.study.comparison import COMPARISON_FILE, Comparison
+    """Print each method's scores and its differences from the first, and the first's notices."""
+    from dpnn_tf.reports import score_tables
+    from dpnn_tf.study.comparison import open_comparison
 
-    comparison = Comparison.read(folder / COMPARISON_FILE)
-    print("Cross-validated on the same folds. In %, with 95% intervals and counts:")
-    _show(
-        ["Method", *_CLASS_HEADINGS],
-        ([method, *row] for method, study in studies.items() for row in _class_rows(study)),
-    )
-    rows = []
-    for method, study in studies.items():
-        gap = comparison.differences.get(method, {}).get("balanced_accuracy")
-        duration = timedelta(seconds=round(study.description.seconds or 0))
-        difference = points(gap.value, gap.interval) if gap else ""
-        rows.append([method, *_scores(study.metrics), difference, str(duration)])
-    _show(
-        ["Method", *SCORE_NAMES.values(), f"Balanced minus {comparison.methods[0]}", "Time"], rows
-    )
+    name, first = next(iter(studies.items()))
+    if len(first.scored):
+        design = "On one outside cohort" if first.is_evaluation else "On the same folds"
+        print(f"{design}. In %, with 95% intervals and counts:")
+        _show_table(score_tables.class_table(studies, shared=False))
+        _show_table(score_tables.overall_table(studies, shared=False))
+    differences = score_tables.difference_table(open_comparison(folder))
+    if differences.rows:
+        print(f"{differences.title}, in points:")
+        _show_table(differences)
+    if not first.is_evaluation:
+        times = (
+            f"{method} {timedelta(seconds=round(study.description.seconds or 0))}"
+            for method, study in studies.items()
+        )
+        print(f"Time: {', '.join(times)}.")
+    print(f"Of {name}:")
+    _show_notices(first)
     _close(folder, any(study.description.simulated for study in studies.values()))
+
+
+def show_predictions(table: pd.DataFrame, card: ModelCard | None = None) -> None:
+    """Print each scan's answer, worded by the ``card`` if there is one.
+
+    Only a scan that was answered has a class named. One that is unlike the training cohort has no
+    probabilities either.
+    """
+    from dpnn_tf.reports.rendering import probability
+
+    probabilities = [name for name in table if name.startswith("p_")]
+    leading = [name for name in table if name not in (*probabilities, "predicted", "message")]
+    rows = []
+    for scan in table.to_dict("records"):
+        answer, shares = "no answer", [""] * len(probabilities)
+        if scan["status"] == "ok":
+            answer = card.answer_in_words(scan["predicted"]) if card else scan["predicted"]
+        if scan["status"] == "ok" or _MERELY_UNSURE.match(scan["message"]):
+            shares = [probability(scan[name]) for name in probabilities]
+        rows.append([*(str(scan[name]) for name in leading), answer, *shares])
+    _show([*leading, "answer", *probabilities], rows)
+    for row in table[(table["status"] != "refused") & (table["message"] != "")].itertuples():
+        print(f"{row.path}: {row.message}")
+
+
+def _show_notices(study: Study) -> None:
+    from dpnn_tf.reports.cohort_tables import answers_table
+    from dpnn_tf.reports.study_notices import notices_of
+
+    if study.metrics.other_groups or study.metrics.undiagnosed:
+        _show_table(answers_table(study, shared=False))
+    for notice in notices_of(study):
+        print(notice.text)
+    context = study.description.context
+    if context and context.unused_columns:
+        print(f"Columns of the sheet that were not used: {', '.join(context.unused_columns)}.")
 
 
 def _close(folder: Path, simulated: bool) -> None:
@@ -102,10 +114,26 @@ def _close(folder: Path, simulated: bool) -> None:
     if simulated:
         print(SIMULATED)
     print(f"Study page: {folder / REPORT_FILE}")
+    print(f"Figures, tables and methods: {folder / MANUSCRIPT_FOLDER}")
 
 
-def show_predictions(table: pd.DataFrame) -> None:
-    shown = table.drop(columns="message").round(3).astype(object).fillna("").astype(str)
-    _show(list(shown), shown.to_numpy().tolist())
-    for row in table[(table["status"] != "refused") & (table["message"] != "")].itertuples():
-        print(f"{row.path}: {row.message}")
+def _show_table(table: Table) -> None:
+    """Print a table with each interval and count on a line of its own, to fit 80 columns."""
+    rows = []
+    for row in table.rows:
+        figures = row[table.labels :]
+        if len(figures) > 2:
+            figures = [cell.replace("; ", "\n").replace(" (", "\n(") for cell in figures]
+        rows.append([*row[: table.labels], *figures])
+    _show(table.headings, rows)
+
+
+def _show(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    layout = Layout(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for heading in headings:
+        layout.add_column(heading, overflow="fold")
+    for row in rows:
+        layout.add_row(*row)
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.width = console.width if console.is_terminal else 160
+    console.print(layout)

@@ -1,40 +1,22 @@
-"""ROC, calibration and learning curves, as SVG.
+"""ROC, calibration and learning curves, which the study page and manuscript/ share."""
 
-No user's text goes in: legends are the page's, where any script and any ``$`` is safe. Figures are
-made without pyplot and in matplotlib's default style, whatever a notebook has set.
-"""
+from collections.abc import Mapping
+from itertools import cycle
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from io import BytesIO
-from typing import Any
-
-import matplotlib.style
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex
-from matplotlib.figure import Figure
+from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.metrics import auc, roc_curve
 
-from dpnn_tf.reports.rendering import data_uri
-from dpnn_tf.study.reliability import CalibrationPoint
+from data_tools.base.privacy import MIN_SUBJECTS_PER_GROUP
+from dpnn_tf.reports import drawing
+from dpnn_tf.reports.drawing import BLUE, GREY, ORANGE, Chart, new_axes, styled, svg_of
+from dpnn_tf.study.results import Study
+from dpnn_tf.wording import percent
 
-_BLUE, _ORANGE, _GREY = "#1f5f99", "#d9730d", "#9aa3ad"
-_CLASS_COLOURS = (_BLUE, _ORANGE, "#1a936f", "#b5479b", "#56b4e9", "#7a5c2e", "#222222")
-_STYLE: list[Any] = [
-    "default",
-    {
-        "font.size": 8.5,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "axes.edgecolor": _GREY,
-        "axes.grid": True,
-        "grid.color": "#eceff2",
-        "svg.hashsalt": "dpnn",
-    },
-]
+_DASHES = ("-", "--", "-.", ":")
 _LEARNING_CURVES = (
     ("pretraining", "loss", "Pretraining loss"),
     ("finetuning", "loss", "Classification loss"),
@@ -42,83 +24,108 @@ _LEARNING_CURVES = (
 )
 
 
-@dataclass(frozen=True)
-class Chart:
-    title: str
-    uri: str
-    legend: Sequence[tuple[str, str]] = ()
-    """Each entry's colour and words."""
+@styled()
+def roc_chart(study: Study) -> Chart | None:
+    """Draw each class against the rest."""
+    classes = study.description.classes
+    curves = {name: (study.scored, name) for name in classes if _has_curve(study.scored, name)}
+    if not curves:
+        return None
+    note = "Each class against the rest."
+    if len(curves) < len(classes):
+        note += " A curve needs five people on each side."
+    return Chart("roc", "ROC curves", _roc_svg(curves), note)
 
 
-@matplotlib.style.context(_STYLE)
-def roc_chart(probabilities: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> Chart:
-    """A class that every scan has, or none, has no curve."""
-    axes, legend = _unit_square("False positive rate", "True positive rate"), []
-    for at, (name, colour) in enumerate(zip(classes, _class_colours(len(classes)), strict=True)):
-        if 0 < (labels == at).sum() < len(labels):
-            false, true, _ = roc_curve(labels == at, probabilities[:, at])
-            axes.plot(false, true, color=colour, linewidth=1.5)
-            legend.append((colour, f"{name}: AUC {100 * auc(false, true):.1f}%"))
-    return Chart("ROC curves", _svg(axes), legend)
+@styled()
+def overlaid_roc_charts(
+    tables: Mapping[str, pd.DataFrame], classes: tuple[str, ...]
+) -> list[Chart]:
+    """Draw a chart for each class, with a curve for each method's predictions."""
+    return [
+        Chart(
+            f"roc-methods-{number}",
+            f"ROC curves of {name}",
+            _roc_svg({method: (table, name) for method, table in tables.items()}, name),
+            f"Each method on the same scans, {name} against the rest.",
+        )
+        for number, name in enumerate(classes, start=1)
+        if _has_curve(next(iter(tables.values())), name)
+    ]
 
 
-@matplotlib.style.context(_STYLE)
-def calibration_chart(points: Sequence[CalibrationPoint]) -> Chart:
-    axes = _unit_square("Top probability", "Share that was right")
-    for point in points:
-        axes.vlines(point.confidence, *point.interval, color=_BLUE, linewidth=0.8)
-        axes.scatter(point.confidence, point.accuracy, 20, _BLUE, zorder=3)
-    return Chart("Calibration", _svg(axes))
+@styled()
+def calibration_chart(study: Study) -> Chart | None:
+    """Draw accuracy against top probability, under the prior that the model claims."""
+    points = study.calibration
+    if not points:
+        return None
+    axes = _unit_square("Top probability (%)", "Share that was right (%)")
+    confidence = [100 * point.confidence for point in points]
+    low, high = ([100 * point.interval[end] for point in points] for end in (0, 1))
+    people = sum(point.people for point in points)
+    sizes = [10 + 70 * point.people / people for point in points]
+    axes.vlines(confidence, low, high, color=BLUE, linewidth=0.8)
+    axes.scatter(confidence, [100 * point.accuracy for point in points], sizes, BLUE, zorder=3)
+    prior = "equally common" if study.description.equal_prior else "as common as they are here"
+    note = (
+        "Sound probabilities lie on the diagonal. Larger dots hold more people, and lines are 95% "
+        f"intervals. With the classes {prior}, the expected calibration error is "
+        f"{percent(study.calibration_error)} points."
+    )
+    return Chart("calibration", "Calibration", svg_of(axes), note)
 
 
-@matplotlib.style.context(_STYLE)
+@styled()
 def learning_charts(history: pd.DataFrame) -> list[Chart]:
-    """A line for each job in history.csv."""
+    """Draw a line for each job in history.csv."""
     charts = []
     for stage, measure, title in _LEARNING_CURVES:
-        jobs = history[history["job"].str.contains(stage)].groupby("job")
-        if not jobs.ngroups:
+        epochs = history[history["job"].str.contains(stage)]
+        if not len(epochs):
             continue
-        axes, legend = _axes("Epoch", "", height_inches=2.2), []
-        for split, colour in (("training", _BLUE), ("validation", _ORANGE)):
-            for _, rows in jobs:
-                axes.plot(
-                    rows["epoch"],
-                    rows[f"{split}_{measure}"],
-                    "o" if len(rows) == 1 else "-",
-                    color=colour,
-                    linewidth=1,
-                    alpha=max(0.3, jobs.ngroups**-0.3),
-                )
-            legend.append((colour, split))
+        axes, jobs = new_axes(2.4, left=0.62, top=0.26), [rows for _, rows in epochs.groupby("job")]
+        ends = epochs.groupby("job").tail(1)
+        for split, colour in (("training", BLUE), ("validation", ORANGE)):
+            column = f"{split}_{measure}"
+            lines = [np.column_stack([rows["epoch"], rows[column]]) for rows in jobs]
+            opacity = max(0.3, len(jobs) ** -0.3)
+            axes.add_collection(LineCollection(lines, colors=colour, linewidths=1, alpha=opacity))
+            axes.plot(ends["epoch"], ends[column], ".", color=colour, markersize=3, label=split)
+        axes.set(xlabel="Epoch", ylabel=title)
+        axes.autoscale()
+        axes.grid()
+        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=2, markerscale=3)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+        axes.yaxis.set_major_locator(MaxNLocator(4))
         if measure == "accuracy":
             axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        charts.append(Chart(title, _svg(axes), legend))
+        note = "A line for each network that was trained."
+        charts.append(Chart(f"learning-{stage}-{measure}", title, svg_of(axes), note))
     return charts
 
 
-def _class_colours(count: int) -> Sequence[str]:
-    if count <= len(_CLASS_COLOURS):
-        return _CLASS_COLOURS[:count]
-    return [to_hex(colour) for colour in matplotlib.colormaps["turbo"](np.linspace(0, 1, count))]
+def _has_curve(scored: pd.DataFrame, name: str) -> bool:
+    has = scored["diagnosis"] == name
+    return min(scored["person"][side].nunique() for side in (has, ~has)) >= MIN_SUBJECTS_PER_GROUP
 
 
-def _axes(x_label: str, y_label: str, height_inches: float) -> Axes:
-    figure = Figure((3.1, height_inches), layout="constrained")
-    return figure.add_subplot(xlabel=x_label, ylabel=y_label, axisbelow=True)
+def _roc_svg(curves: Mapping[str, tuple[pd.DataFrame, str]], title: str = "") -> bytes:
+    """Draw, for each label, the curve of one class in one table."""
+    axes = _unit_square("100 \N{MINUS SIGN} specificity (%)", "Sensitivity (%)")
+    styles = zip(drawing.colours(len(curves)), cycle(_DASHES))
+    lines, labels = [], []
+    for (label, (table, name)), (colour, dashes) in zip(curves.items(), styles, strict=True):
+        false, true, _ = roc_curve(table["diagnosis"] == name, table[f"p_{name}"])
+        lines += axes.plot(100 * false, 100 * true, dashes, color=colour, linewidth=1.3)
+        labels.append(f"{drawing.shortened(label)}: AUC {percent(auc(false, true))}%")
+    axes.legend(lines, labels, loc="lower right", title=drawing.shortened(title), alignment="left")
+    return svg_of(axes)
 
 
 def _unit_square(x_label: str, y_label: str) -> Axes:
-    axes = _axes(x_label, y_label, height_inches=2.9)
-    axes.plot([0, 1], [0, 1], "--", color=_GREY, linewidth=0.8)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
+    axes = new_axes(3.26)
+    axes.plot([0, 100], [0, 100], color=GREY, linewidth=0.6)
+    axes.set(xlabel=x_label, ylabel=y_label, xlim=(-2, 102), ylim=(-2, 102))
+    axes.grid()
     return axes
-
-
-def _svg(axes: Axes) -> str:
-    buffer = BytesIO()
-    assert isinstance(axes.figure, Figure)
-    axes.figure.savefig(buffer, format="svg", metadata={"Date": None})
-    return data_uri("image/svg+xml", buffer.getvalue())

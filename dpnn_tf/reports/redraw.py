@@ -10,10 +10,17 @@ from dpnn_tf.study.description import DESCRIPTION_FILE
 
 
 def redraw(folder: Path, anonymous: bool) -> Path:
+    """Draw a folder's page from its saved files, and a study's manuscript/. Return the page."""
     if (folder / DESCRIPTION_FILE).is_file() or (folder / COMPARISON_FILE).is_file():
-        from dpnn_tf.reports.study_page import write_study_page  # Its plotting is slow to import.
+        # Plotting is slow to import, and prepared data does not need it.
+        from dpnn_tf.reports.manuscript.folder import write_manuscript
+        from dpnn_tf.reports.study_page import write_study_page
+        from dpnn_tf.reports.study_report import StudyReport
 
-        return write_study_page(folder, anonymous)
+        report = StudyReport.open(folder)
+        page = write_study_page(report, anonymous)
+        write_manuscript(report)
+        return page
     if not (folder / QC_FILE).is_file():
         raise refusal(
             folder,

@@ -1,125 +1,82 @@
-"""report.html: a cross-validated run, an evaluation, or a comparison of several runs."""
+"""report.html: a cross-validated run, an evaluation, or a comparison of several of either."""
 
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from data_tools.base.tables import read_table
-from dpnn_tf.config import CONFIG_FILE, load_config
-from dpnn_tf.methods.circumstances import Circumstances
-from dpnn_tf.methods.table import Plan
-from dpnn_tf.reports import charts
-from dpnn_tf.reports.brain_maps import Overlay, Projections, evidence_scale
+from dpnn_tf.reports import cohort_tables, score_tables
+from dpnn_tf.reports.brain_maps import Projections, evidence_scale
 from dpnn_tf.reports.rendering import write_page
-from dpnn_tf.study.comparison import COMPARISON_FILE, Comparison
-from dpnn_tf.study.description import HISTORY_FILE, REPORT_FILE
-from dpnn_tf.study.maps import StudyMaps
-from dpnn_tf.study.predictions import as_arrays, of_the_classes, probability_columns
-from dpnn_tf.study.results import Study
-from dpnn_tf.study.statistics import RESAMPLES
+from dpnn_tf.reports.study_notices import notices_of
+from dpnn_tf.reports.study_report import ClassPictures, StudyReport, overlay_of
+from dpnn_tf.reports.table_cells import Table
+from dpnn_tf.study.description import REPORT_FILE
+from dpnn_tf.study.predictions import probability_columns
 
 ANONYMOUS_REPORT_FILE = "report-anonymous.html"
 
-_IDENTIFYING = ("subject", "person", "path", "message", "site", "fold")
+_IDENTIFYING = ("subject", "path", "message", "site", "fold")
 """Of one scan. A fold's label is the sheet's own text, and may be the subject's ID."""
 
 
-def write_study_page(folder: Path, anonymous: bool = False) -> Path:
-    """A comparison's page has all methods in its tables, and the first one in detail."""
-    file = folder / COMPARISON_FILE
-    comparison = Comparison.read(file) if file.exists() else None
-    names = comparison.methods if comparison else ("",)
-    studies = {name: Study.open(folder / name) for name in names}
-    study = studies[names[0]]
-    table, classes = study.predictions, study.description.classes
-    scored = of_the_classes(table[table["status"] != "refused"])
-    arrays = as_arrays(scored, classes)
-
-    listed = table.assign(confidence=table[probability_columns(classes)].max(axis=1))
+def write_study_page(report: StudyReport, anonymous: bool = False) -> Path:
+    """Write the page of a study or a comparison, and return its path."""
+    study = report.study
+    table, scored, description = study.predictions, study.scored, study.description
+    listed = table.assign(confidence=table[probability_columns(description.classes)].max(axis=1))
     if anonymous:
         listed = listed.assign(**dict.fromkeys(_IDENTIFYING, ""))
     wrong = listed.loc[scored.index[scored["predicted"] != scored["diagnosis"]]]
-    history = _history(study)
+    means = {description.classes[at]: arrays for at, arrays in report.maps.classes.items()}
     return write_page(
-        folder / (ANONYMOUS_REPORT_FILE if anonymous else REPORT_FILE),
+        report.folder / (ANONYMOUS_REPORT_FILE if anonymous else REPORT_FILE),
         "study.html",
         anonymous=anonymous,
-        simulated=study.description.simulated,
-        comparison=comparison,
-        studies=studies,
-        description=study.description,
+        simulated=any(each.description.simulated for each in report.studies.values()),
+        report=report,
+        description=description,
         metrics=study.metrics,
-        subjects=scored["subject"].nunique(),
-        roc=charts.roc_chart(*arrays, classes),
-        calibration=charts.calibration_chart(study.calibration),
-        learning=charts.learning_charts(history) if len(history) else [],
+        scored=len(scored),
+        subjects=scored["person"].nunique(),
+        folds=scored["fold"].nunique(),
+        notices=notices_of(study),
+        tables={table.name: table for table in _tables(report, anonymous) if table.rows},
         mistakes=wrong.sort_values("confidence", ascending=False, kind="stable").to_dict("index"),
         refused=listed[listed["status"] == "refused"].to_dict("records"),
-        maps=_drawn_maps(study),
-        methods={name: _method(each) for name, each in studies.items()},
-        folds=_folds(of_the_classes(table)),
-        resamples=RESAMPLES,
+        maps=ClassPictures.of(means, description) if means else None,
+        mapped=list(means),
+        drawn=_drawn_mistakes(report),
     )
 
 
-def _history(study: Study) -> pd.DataFrame:
-    file = study.folder / HISTORY_FILE
-    return read_table(file, ["job"]) if file.exists() else pd.DataFrame({"job": []})
+def _tables(report: StudyReport, anonymous: bool) -> list[Table]:
+    study = report.study
+    tables = [
+        cohort_tables.participants_table(study),
+        cohort_tables.flow_table(study),
+        cohort_tables.answers_table(study, shared=anonymous),
+        score_tables.overall_table(report.studies, shared=False),
+        score_tables.class_table(report.studies, shared=False),
+        score_tables.confounding_table(study),
+        score_tables.site_table(study),
+        score_tables.subgroup_table(study, with_sites=False),
+    ]
+    if report.comparison:
+        tables.append(score_tables.difference_table(report.comparison))
+    return tables
 
 
-def _method(study: Study) -> dict[str, Any] | None:
-    """What the methods paragraph says of one method. An evaluation trained nothing."""
-    if study.description.kind == "evaluation":
-        return None
-    config, description = load_config(study.folder / CONFIG_FILE), study.description
-    if description.method_text:
-        return {"config": config, "text": description.method_text}
-    circumstances = Circumstances(
-        description.modality,
-        description.unlabelled_scans,
-        pretrained_once="pretraining" in set(_history(study)["job"]),
-    )
-    method = Plan(config, description.baseline).entry.load()
-    return {"config": config, "text": method.describe(config, circumstances)}
-
-
-def _folds(table: pd.DataFrame) -> dict[str, Any]:
-    """Folds that the sheet gave need not be stratified, so the page says it only if they are."""
-    subjects = table.groupby(["fold", "diagnosis"])["subject"].nunique().unstack(fill_value=0)
-    return {"count": len(subjects), "stratified": (subjects.max() - subjects.min()).max() <= 1}
-
-
-def _drawn_maps(study: Study) -> dict[str, Any] | None:
-    maps, description = StudyMaps.load(study.folder), study.description
-    if not maps.classes:
-        return None
-
-    def overlay(arrays: dict[str, np.ndarray]) -> Overlay:
-        return Overlay.of(
-            arrays["volume"], arrays["attribution"], description.grid, description.modality
-        )
-
-    means = {description.classes[at]: arrays for at, arrays in maps.classes.items()}
-    typical = {name: arrays["projection"] for name, arrays in means.items()}
-    of_classes = Projections.fitted([*typical.values()], [*typical.values()])
-    overlays = {name: overlay(arrays) for name, arrays in means.items() if "attribution" in arrays}
+def _drawn_mistakes(report: StudyReport) -> dict[str, Any]:
+    """Draw the mistakes on scales of their own, since a scan departs further than a mean does."""
+    maps, description = report.maps, report.study.description
+    if not maps.mistakes:
+        return {"pictures": {}}
+    overlays = {row: overlay_of(arrays, description) for row, arrays in maps.mistakes.items()}
     scale = evidence_scale([*overlays.values()])
-    drawn: dict[str, Any] = {
-        "projections": of_classes,
-        "typical": of_classes.strips(typical),
-        "scale": scale,
-        "attribution": {name: each.strip(scale) for name, each in overlays.items()},
-        "mistakes": {},
-    }
-    if maps.mistakes:
-        # One scan departs further than a mean does, so the mistakes share scales of their own.
-        shown = {row: arrays["projection"] for row, arrays in maps.mistakes.items()}
-        of_mistakes = Projections.fitted([*typical.values()], [*shown.values()])
-        wrong = {row: overlay(arrays) for row, arrays in maps.mistakes.items()}
-        drawn["mistakes_scale"] = scale = evidence_scale([*wrong.values()])
-        drawn["mistakes"] = {
-            row: (of_mistakes.strip(shown[row], most=1), wrong[row].strip(scale)) for row in wrong
-        }
-    return drawn
+    pictures = {row: {"Attribution": overlay.strip(scale)} for row, overlay in overlays.items()}
+    shown = {row: of["projection"] for row, of in maps.mistakes.items() if "projection" in of}
+    if shown:
+        typical = [arrays["projection"] for arrays in maps.classes.values()]
+        projections = Projections.fitted(typical, [*shown.values()])
+        for row, projection in shown.items():
+            pictures[row] = {"Projection": projections.strip(projection, most=1), **pictures[row]}
+    return {"scale": scale, "pictures": pictures}

@@ -9,12 +9,14 @@ import pandas as pd
 from pydantic import Field
 
 from data_tools.base.findings import refusal
+from data_tools.base.progress import Progress
 from data_tools.base.schema import Section, Stored
 from data_tools.records.index import Index
 from dpnn_tf.config import CONFIG_FILE, StudySettings, load_config, training_differences
 from dpnn_tf.study import significance, statistics
 from dpnn_tf.study.description import DESCRIPTION_FILE, StudyDescription, identity_of
 from dpnn_tf.study.predictions import as_arrays, of_the_classes, read_predictions
+from serving.export.versions import list_versions
 
 COMPARISON_FILE = "comparison.json"
 
@@ -88,6 +90,18 @@ def open_comparison(folder: Path) -> Comparison:
         return comparison
     first = StudyDescription.read(folder / comparison.methods[0] / DESCRIPTION_FILE)
     return compare_studies(folder, comparison.methods, first.classes)
+
+
+def exported_methods(folder: Path, progress: Progress) -> list[str]:
+    """List a comparison's methods that have a model, and name the others."""
+    methods = Comparison.read(folder / COMPARISON_FILE).methods
+    exported = [method for method in methods if list_versions(folder / method / "model")]
+    if not exported:
+        remedy = "Give the --out of a `dpnn compare` that includes a method such as default."
+        raise refusal(folder, "No method of this comparison has a model.", remedy)
+    if passed_over := [method for method in methods if method not in exported]:
+        progress.say(f"Not evaluated, for want of a model: {', '.join(passed_over)}.")
+    return exported
 
 
 def paired_predictions(folder: Path, methods: Sequence[str]) -> list[pd.DataFrame]:

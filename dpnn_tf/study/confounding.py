@@ -50,9 +50,19 @@ class Confounding:
 
     @property
     def is_confounded(self) -> bool:
-        gain = self.strongest.balanced_accuracy - self.chance
+        return bool(self.differing) and self._explains_much
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether covariates explain much, and beat chance, in too few people to be sure."""
+        interval = self.strongest.interval
+        beats_chance = interval is None or interval[0] > self.chance
+        return not self.differing and self._explains_much and beats_chance
+
+    @property
+    def _explains_much(self) -> bool:
         needed = max(LEAST_GAIN, LEAST_SHARE * (self.of_scans - self.chance))
-        return bool(self.differing) and gain >= needed
+        return self.strongest.balanced_accuracy - self.chance >= needed
 
 
 def check_confounding(scored: pd.DataFrame, classes: Sequence[str]) -> Confounding | None:

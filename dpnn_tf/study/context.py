@@ -1,6 +1,7 @@
 """What a study's report needs beyond its predictions, noted while the study is made."""
 
 import platform
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from typing import Literal, Self
@@ -14,6 +15,7 @@ from data_tools.records.index import Flow, Index
 from data_tools.scan.quality.checks import EXPECTED
 from data_tools.scan.settings import Preprocessing
 from dpnn_tf.study.predictions import covariate_column
+from serving.card import ModelCard
 
 Cuts = Mapping[str, tuple[float, ...]]
 """By covariate, the values at which it is cut into subgroups."""
@@ -25,7 +27,7 @@ class StudyContext(Section):
     """It names no patient, file or date."""
 
     flow: Flow | None
-    """None for an evaluation, whose predictions hold every row, and for data of format 1."""
+    """For an evaluation it has only the sheet's faults. None for data of format 1."""
     unused_columns: tuple[str, ...]
     cuts: dict[str, tuple[float, ...]]
     """``study.subgroups``, by column of predictions.csv."""
@@ -36,6 +38,8 @@ class StudyContext(Section):
     quality_limits: dict[str, tuple[float | None, float | None]]
     """The least and the most of each score in an FDG scan that passes without a word."""
     versions: dict[str, str]
+    adapted_on: int = 0
+    """How many people's scans `dpnn adapt` had fitted an evaluated model to."""
 
     @classmethod
     def of_prepared(cls, index: Index, cuts: Cuts) -> Self:
@@ -48,13 +52,15 @@ class StudyContext(Section):
         )
 
     @classmethod
-    def of_outside(cls, cohort: Cohort, preprocessing: Preprocessing, cuts: Cuts) -> Self:
+    def of_outside(cls, cohort: Cohort, card: ModelCard, cuts: Cuts) -> Self:
+        faults = ["faulty row" if r.file else "row and scan not matched" for r in cohort.refused]
         return cls(
-            flow=None,
+            flow=Flow(rows=len(cohort.scans) + len(faults), left_out=Counter(faults)),
             unused_columns=cohort.unused_columns,
             cuts=_by_column(cuts, (scan.covariates for scan in cohort.scans)),
             all_registered=True,
-            **_processing(preprocessing),
+            adapted_on=card.adaptation.people if card.adaptation else 0,
+            **_processing(card.preprocessing),
         )
 
 

@@ -158,7 +158,7 @@ def _describe(
         data_sha256=hashlib.sha256(f"{card_json}{subjects}".encode()).hexdigest(),
         min_confidence=card.min_confidence,
         equal_prior=card.equal_prior,
-        context=StudyContext.of_outside(cohort, card.preprocessing, cuts),
+        context=StudyContext.of_outside(cohort, card, cuts),
         attainable_error=card.attainable_error,
         overlap_checked=training is not None,
         exact_copies_only=training is not None and training.exact_copies_only,

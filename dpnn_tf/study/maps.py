@@ -22,7 +22,8 @@ class StudyMaps:
 
     classes: dict[int, Arrays] = field(default_factory=dict)
     """By class index: the class's mean ``volume`` and its ``projection``, and the ``attribution``
-    of the mean of those scans that were classified correctly, if there are any."""
+    of the mean of those scans that were classified correctly, if there are any. From format 2,
+    ``nonzero`` counts the class's scans in which each voxel is not zero."""
     mistakes: dict[int, Arrays] = field(default_factory=dict)
     """The same three by row of predictions.csv; the attribution is for the predicted class."""
 
@@ -57,6 +58,7 @@ class MapCollector:
     def __init__(self) -> None:
         self._sums: dict[tuple[int, bool], np.ndarray] = {}
         self._counts: Counter[tuple[int, bool]] = Counter()
+        self._nonzero: dict[int, np.ndarray] = {}
         self._mistakes: list[tuple[float, int, int, np.ndarray]] = []
 
     def add(self, row: int, label: int, probabilities: Sequence[float], volume: np.ndarray) -> None:
@@ -64,6 +66,7 @@ class MapCollector:
         group = label, predicted == label
         self._sums[group] = self._sums.get(group, 0) + volume
         self._counts[group] += 1
+        self._nonzero[label] = self._nonzero.get(label, np.int32(0)) + (volume != 0)
         if predicted != label:
             self._mistakes.append((-max(probabilities), row, predicted, volume))
             self._mistakes.sort(key=lambda mistake: mistake[:2])
@@ -75,6 +78,7 @@ class MapCollector:
             mean = self._mean([(label, True), (label, False)])
             maps.classes[label] = {"volume": mean} | explain(mean, label, None)
             del maps.classes[label]["attribution"]
+            maps.classes[label]["nonzero"] = self._nonzero[label]
             if self._counts[label, True]:
                 explained = explain(self._mean([(label, True)]), label, None)
                 maps.classes[label]["attribution"] = explained["attribution"]

@@ -7,6 +7,7 @@ from typing import Self
 
 import pandas as pd
 
+from data_tools.base.parallel import one_blas_thread
 from dpnn_tf.study.confounding import Confounding, check_confounding
 from dpnn_tf.study.description import DESCRIPTION_FILE, StudyDescription
 from dpnn_tf.study.metrics import METRICS_FILE, Metrics, compute_metrics
@@ -56,14 +57,16 @@ class Study:
     @cached_property
     def confounding(self) -> Confounding | None:
         """How well age, sex and site alone give the diagnosis. None if that cannot be asked."""
-        return check_confounding(self.scored, self.description.classes)
+        with one_blas_thread():
+            return check_confounding(self.scored, self.description.classes)
 
     @cached_property
     def subgroups(self) -> list[Subgroup]:
         """The scores by covariate, by site, and of first scans alone."""
         context = self.description.context
         cuts = context.cuts if context else {}
-        return score_subgroups(self.scored, self.description.classes, cuts)
+        with one_blas_thread():
+            return score_subgroups(self.scored, self.description.classes, cuts)
 
     @cached_property
     def calibration(self) -> list[CalibrationPoint]:

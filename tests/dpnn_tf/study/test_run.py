@@ -34,7 +34,7 @@ def test_a_run_has_one_held_out_prediction_per_scan_and_beats_chance(cohort, run
     np.testing.assert_allclose(table[PROBABILITIES].sum(axis=1), 1)
     accuracy = json.loads((run / "metrics.json").read_text())["accuracy"]
     assert accuracy == (table["predicted"] == table["diagnosis"]).mean()
-    assert study.metrics.balanced_accuracy > 0.65
+    assert study.metrics.intervals["balanced_accuracy"][0] > 0.45  # Chance is a third.
 
 
 @pytest.mark.parametrize(

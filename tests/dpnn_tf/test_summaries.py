@@ -1,0 +1,20 @@
+from types import SimpleNamespace
+
+import pandas as pd
+
+from dpnn_tf.cli.summaries import show_predictions
+from serving.export.decision import GATES
+from serving.export.threshold import Threshold
+
+
+def test_only_an_answered_scan_looks_diagnosed(capsys):
+    unsure = [Threshold(confidence, 0.05).reason for confidence in (0.9, 1)]
+    unfamiliar = [reason for gate in GATES.values() for reason in gate.REASONS]
+    table = pd.DataFrame({"message": ["", *unsure, *unfamiliar]})
+    table = table.assign(path="scan.nii", status="indeterminate", predicted="MSA", p_a=0.87)
+    table.loc[0, "status"] = "ok"
+    show_predictions(table, SimpleNamespace(answer_in_words=lambda name: f"If so: {name}"))
+    shown = [line for line in capsys.readouterr().out.splitlines() if "scan.nii " in line]
+    assert ["If so: MSA" in line for line in shown] == [True] + [False] * (len(table) - 1)
+    assert sum("MSA" in line for line in shown) == 1
+    assert ["87.0%" in line for line in shown] == [True] * 3 + [False] * len(unfamiliar)
