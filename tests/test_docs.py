@@ -55,6 +55,8 @@ def test_the_python_example_runs(cohort, prepared, run, tmp_path, monkeypatch):
     )
     exec(block("python").replace("SCAN", "COHORT/scans/sim3-0001.nii.gz"))
     assert Path("attribution.nii.gz").stat().st_size > 1000
+    exec(re.findall(r"```python\n(.*?)```", COMMANDS_PAGE, re.S)[1])
+    assert Path("network.keras").exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
