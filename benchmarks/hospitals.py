@@ -54,11 +54,12 @@ def answers(parts, volumes):
     """Run the export's own guards, network and rule, without saving it for each adaptation."""
     import tensorflow as tf
 
-    rows = []
-    for start in range(0, len(volumes), 16):
-        scaled, features = parts.admit(tf.constant(volumes[start : start + 16], tf.float32))
-        probabilities = tf.nn.softmax(parts.forward(scaled)["logits"])
-        rows.append(pd.DataFrame(parts.rule.decide(probabilities, features)))
+    @tf.function(input_signature=[tf.TensorSpec([None, *volumes.shape[1:]])], autograph=False)
+    def decide(batch):
+        scaled, features = parts.admit(batch)
+        return parts.rule.decide(tf.nn.softmax(parts.forward(scaled)["logits"]), features)
+
+    rows = [pd.DataFrame(decide(volumes[at : at + 8])) for at in range(0, len(volumes), 8)]
     table = pd.concat(rows, ignore_index=True)
     return table.assign(
         predicted=table["predicted"].str.decode("utf-8"), ok=table["status"] == b"ok"

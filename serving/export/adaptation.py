@@ -23,12 +23,16 @@ HEALTHY = -2
 FEWEST_PEOPLE = 15
 MOST_DOUBT = 0.2
 """A class's share of the scans must be known to within this standard deviation."""
-SMOOTHING_MM = 2.0
-"""The standard deviation of the Gaussian that smooths both means."""
+SMOOTHING_MM = 1.0
+"""The standard deviation of the Gaussian that smooths both means. More would leave a difference
+in sharpness uncorrected."""
 
 _FAR_OUT = 1.5
 """A scan that is this many times the gate's limit from its class would spoil the mean."""
-_MOST_WIDENING = 1.3
+_MOST_WIDENING = np.array([2.0, 1.3, 1.3])
+"""Of each of the gate's limits. The first level is that of the layers, which judges no disease."""
+_TOO_VARIED = 1.2 * _MOST_WIDENING
+_PATTERN_SMOOTHING_MM = 4.0
 _SCANS_AT_ONCE = 8
 
 
@@ -47,7 +51,7 @@ class _Fit:
     mix: ClassMix | None
     logits: np.ndarray
     distances: np.ndarray
-    """``[scans, 2]``: the gate's two distances, for all the scans once corrected."""
+    """``[scans, levels]``: the gate's distances, for all the scans once corrected."""
 
 
 def adapt_parts(
@@ -64,13 +68,13 @@ def adapt_parts(
     refuse_too_few(used.sum(), where)
     fit = _fit(parts, volumes, labels, used)
     scatter = np.maximum(np.median(fit.distances, axis=0) / gate.typical, 1)
-    outliers = (fit.distances > _FAR_OUT * scatter * gate.limits[:2]).any(axis=1)
+    outliers = (fit.distances > _FAR_OUT * scatter * gate.limits[:-1]).any(axis=1)
     if outliers.any():
         used = ~outliers
         refuse_too_few(used.sum(), where)
         fit = _fit(parts, volumes, labels, used)
         scatter = np.maximum(np.median(fit.distances[used], axis=0) / gate.typical, 1)
-    _refuse_unsound(fit, scatter.max(), where)
+    _refuse_unsound(fit, scatter, where)
 
     classes, kept = parts.card.classes, labels[used]
     shares = dict(zip(classes, fit.mix.shares.round(2).tolist(), strict=True)) if fit.mix else {}
@@ -138,7 +142,7 @@ def _healthy_mean(parts: ModelParts) -> np.ndarray:
     statistics = parts.statistics
     if statistics.healthy_mean.size:
         return statistics.healthy_mean.astype(np.float32)
-    sigma_voxels = 2 * SMOOTHING_MM / parts.card.preprocessing.grid.voxel_mm
+    sigma_voxels = _PATTERN_SMOOTHING_MM / parts.card.preprocessing.grid.voxel_mm
     means = blur(statistics.class_means.astype(np.float32), sigma_voxels)
     cohort = blur(statistics.mean, sigma_voxels)
     brain = cohort > 0.5 * np.median(cohort[cohort > 0.1 * cohort.max()])
@@ -159,21 +163,21 @@ def _corrected(parts: ModelParts, local: np.ndarray, expected: np.ndarray) -> Mo
 
 
 def _score(parts: ModelParts, volumes: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Give the logits, and the gate's two distances from each scan's likeliest class."""
+    """Give the logits, and the gate's distances from each scan's likeliest class."""
     logits, distances = [], []
     for start in range(0, len(volumes), _SCANS_AT_ONCE):
         batch = np.array(volumes[start : start + _SCANS_AT_ONCE], np.float32)
         scaled, features = parts.admit(tf.constant(batch))
         logits.append(parts.forward(scaled)["logits"])
-        distances.append(parts.gate.distances(features, tf.argmax(logits[-1], axis=1))[:, :2])
+        distances.append(parts.gate.distances(features, tf.argmax(logits[-1], axis=1))[:, :-1])
     return np.concatenate(logits), np.concatenate(distances)
 
 
-def _refuse_unsound(fit: _Fit, scatter: float, where: object) -> None:
-    if scatter > _FAR_OUT:
+def _refuse_unsound(fit: _Fit, scatter: np.ndarray, where: object) -> None:
+    if (scatter > _TOO_VARIED).any():
         raise refusal(
             where,
-            f"Even once corrected, these scans scatter {scatter:.1f} times as widely as the "
+            f"Even once corrected, these scans scatter {scatter.max():.1f} times as widely as the "
             "training scans did, so no one correction fits them.",
             "Give the scans of one scanner and one reconstruction, and adapt to each apart.",
         )

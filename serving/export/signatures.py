@@ -48,12 +48,11 @@ class ModelParts:
     def admit(self, volume: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Check and scale volumes as they are sent; return them and their gate's features."""
         settings, weights = self.card.preprocessing, self.correction
-        is_fdg = settings.modality == "fdg"
-        if is_fdg and settings.version > 1 and weights is None:
+        if settings.masks_brain and weights is None:
             weights = brain_mask(settings.grid).astype(np.float32)
         scaled = admit(volume, settings, weights, self.statistics.peak_range)
         features = self.gate.features(scaled, settings.grid)
-        if is_fdg:
+        if settings.modality == "fdg":
             usual_uptake = regional_means(self.statistics.mean, settings.grid).mean()
             scaled = require_brain(scaled, features, float(usual_uptake))
         return scaled, features

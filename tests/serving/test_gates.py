@@ -12,6 +12,7 @@ from data_tools.scan.intensity import scale_intensity
 from data_tools.scan.preprocess import preprocess_all
 from data_tools.scan.regions import regional_means
 from data_tools.scan.settings import Preprocessing
+from data_tools.scan.space.template import brain_mask
 from data_tools.simulator import SCANNERS, Simulator
 from data_tools.simulator.diseases import CHANGE_PERCENT, as_fractions
 from data_tools.simulator.people import draw_person
@@ -118,14 +119,14 @@ def test_examples_of_another_disease_teach_the_gate_to_decline_it(training, fres
 def test_features_and_distances_are_scipys(gate, fresh):
     volumes = fresh[0][:5]
     features = gate.features(tf.constant(volumes), GRID)
-    np.testing.assert_allclose(features, regional_means(volumes, GRID), rtol=1e-4)
+    np.testing.assert_allclose(features[:, :78], regional_means(volumes, GRID), rtol=1e-4)
     unforgiving = replace(gate, worsening=0 * gate.worsening)
-    precision = gate.whitening[0] @ gate.whitening[0].T
+    precision = gate.whitening[1] @ gate.whitening[1].T
     expected = [
-        mahalanobis(uptake, gate.class_means[1], precision) / np.sqrt(len(precision))
-        for uptake in regions._relative_to_cortex(features).numpy()
+        mahalanobis(uptake, gate.class_means[1], precision) / np.sqrt(78)
+        for uptake in regions.relative_to_cortex(features).numpy()
     ]
-    np.testing.assert_allclose(unforgiving.distances(features, [1] * 5)[:, 0], expected, rtol=1e-3)
+    np.testing.assert_allclose(unforgiving.distances(features, [1] * 5)[:, 1], expected, rtol=1e-3)
 
 
 def test_a_small_cohorts_covariance_does_not_span_its_scans():
@@ -183,3 +184,19 @@ def test_real_lesion_masks_pass(shared_data):
     assert np.mean(rates) <= 0.015
     assert declined(gate, [np.zeros(GRID.shape)], 0) == 0
     assert declined(gate, [np.indices(GRID.shape)[0] < 20], 0) == 1
+
+
+def test_other_centres_scans_and_templates_are_declined_as_every_class(shared_data):
+    """These two centres are the most alike of the three."""
+    home, away = (
+        next((shared_data / name).glob("*.nii*")) for name in ("fdg-turku", "fdg-dellarosa")
+    )
+    mask, rng, labels = brain_mask(GRID), np.random.default_rng(0), np.arange(200) % 3
+    simulators = [Simulator(4.0, template=template) for template in (home, away)]
+    training, others = (
+        [volume_of(simulator.scan(CLASSES[label], rng)) * mask for label in labels[:count]]
+        for simulator, count in zip(simulators, (200, 20), strict=True)
+    )
+    gate = fitted(RegionalGate, training, labels)
+    assert declined(gate, others, labels[:20]) >= 0.9
+    assert declined(gate, [simulators[1].centre.uptake * mask] * 3, [0, 1, 2]) == 1
