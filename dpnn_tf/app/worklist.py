@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from data_tools.base.findings import RefusalError
+from data_tools.scan.reading.dicom.series import forget_labels
 from data_tools.scan.reading.options import MissingStatement, ReadingOptions
 from dpnn_tf.app.messages import in_plain_words, statements_made, without_commands
 from dpnn_tf.app.unpacking import scans_in_upload
@@ -173,3 +174,4 @@ class Worklist:
         entries = self._of_upload(upload)
         if not any(entry.is_pending for entry in entries):
             upload.keep_only([entry.scan for entry in entries if entry.question])
+            forget_labels()

@@ -34,7 +34,7 @@ def speak_during_the_import():
     print("one of ours", file=sys.stderr)
 
 threading.Thread(target=speak_during_the_import, daemon=True).start()
-(answer,) = predictor.predict_volumes([np.ones((14, 18, 12))])
+(answer,) = predictor.predict_volumes([np.ones(predictor.card.preprocessing.grid.shape)])
 print(answer.status)
 print("another of ours", file=sys.stderr)
 """
@@ -98,7 +98,7 @@ def test_wrong_inputs_are_named(model, volumes):
     for inputs, message in [
         ({"scan": volumes}, "inputs of explain are: volume"),
         ({"volume": np.float64(volumes)}, "must be float32"),
-        ({"volume": volumes[0]}, r"is \[14, 18, 12\], and must be \[batch, 14, 18, 12\]"),
+        ({"volume": volumes[0]}, r"is \[16, 19, 14\], and must be \[batch, 16, 19, 14\]"),
         ({"volume": volumes * np.nan}, r"^The volume holds NaN.*values\.$"),
     ]:
         with pytest.raises(InvalidInputError, match=message):

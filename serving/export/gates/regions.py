@@ -54,7 +54,7 @@ class RegionalGate(Gate):
     )
 
     whitening: np.ndarray
-    """``[levels, measures, scores]``: from uptake to scores that are standard normal within a class."""
+    """``[levels, measures, scores]``: from uptake to standard normal scores within a class."""
     class_means: np.ndarray
     """``[classes, measures]``."""
     worsening: np.ndarray

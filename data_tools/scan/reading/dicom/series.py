@@ -151,6 +151,11 @@ def _read_label(file: Path, version: tuple[int, ...]) -> Label:
     return Label(key, text["InstanceNumber"] or text["ImagePositionPatient"], is_whole)
 
 
+def forget_labels() -> None:
+    """Empty the cache of files' labels, which name patients. A long-running program should."""
+    _read_label.cache_clear()
+
+
 def _describe(key: SeriesKey, labels: dict[Path, Label], header: Dataset) -> Series:
     # A series converted to one multi-frame file keeps its old elements a level down.
     for shared in header.get("SharedFunctionalGroupsSequence") or ():
