@@ -3,12 +3,15 @@
 import datetime
 import gzip
 import re
+import warnings
 from xml.etree import ElementTree
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -397,3 +400,38 @@ def test_an_authors_changes_are_never_lost(tmp_path):
     with pytest.raises(RefusalError, match="was changed after dpnn wrote it"):
         redraw(save(tmp_path, counts=(20, 30, 16)), anonymous=False)
     assert [file.read_text() for file in mine] == ["My words."] * 2
+
+
+ANY_SCAN = st.fixed_dictionaries(
+    {
+        "subject": st.sampled_from("abcdefghijkl"),
+        "site": st.sampled_from(["", "A", "B"]),
+        "status": st.sampled_from(["ok", "ok", "indeterminate", "refused"]),
+        "p_PD": st.sampled_from([0.0, 0.4, 1.0]),
+        "covariates": st.fixed_dictionaries(
+            {}, optional={"age": st.sampled_from([60.0, 70.0]), "sex": st.sampled_from("FM")}
+        ),
+    }
+)
+
+
+@settings(max_examples=12)
+@given(st.lists(ANY_SCAN, min_size=1, max_size=25), st.permutations([*CLASSES, "HC", "?"]))
+def test_any_outside_cohort_however_small_or_patchy_is_reported(tmp_path_factory, rows, labels):
+    for row in rows:
+        diagnosis, chance = labels[ord(row["subject"]) % 3], row.pop("p_PD")
+        row["diagnosis"] = diagnosis
+        row["role"] = {"HC": "other", "?": "undiagnosed"}.get(diagnosis, "class")
+        if row["status"] != "refused":
+            row |= {"p_PD": chance, "p_MSA": 1 - chance, "p_PSP": 0.0}
+            row["predicted"] = "PD" if chance > 0.5 else "MSA"
+    folder = tmp_path_factory.mktemp("patchy")
+    for method in ("one", "other"):
+        save_rows(folder / method, rows, CLASSES, method, kind="evaluation")
+    compare_studies(folder, ["one", "other"], CLASSES).write(folder / "comparison.json")
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        page = redraw(folder, anonymous=False)
+    for file in (page, *folder.glob("manuscript/*.csv"), *folder.glob("manuscript/*.md")):
+        assert not re.search(r"[ >,(](nan|None)\b", file.read_text(encoding="utf-8")), file.name
+    listed, *left_out, scored = numbers(*(row[1] for row in table_of(folder, "flow")))
+    assert listed == len(rows) == sum(left_out) + scored
