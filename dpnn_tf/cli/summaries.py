@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
+from itertools import product
 from pathlib import Path
+from textwrap import fill
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
     from dpnn_tf.study.results import Study
     from serving.card import ModelCard
 
+_GAP = 2
+"""The spaces between two columns."""
 _MERELY_UNSURE = re.compile("The top probability is below|This model answers no scan")
 """Any other reason for an indeterminate scan says that its probabilities mean nothing."""
 
@@ -118,22 +122,36 @@ def _close(folder: Path, simulated: bool) -> None:
 
 
 def _show_table(table: Table) -> None:
-    """Print a table with each interval and count on a line of its own, to fit 80 columns."""
-    rows = []
-    for row in table.rows:
-        figures = row[table.labels :]
-        if len(figures) > 2:
-            figures = [cell.replace("; ", "\n").replace(" (", "\n(") for cell in figures]
-        rows.append([*row[: table.labels], *figures])
-    _show(table.headings, rows)
+    """Print a table, in several parts if the terminal is too narrow to keep its figures whole."""
+    labels, figures = list(range(table.labels)), range(table.labels, len(table.headings))
+    rows = [list(row) for row in table.rows]
+    if len(figures) > 2:
+        for row, at in product(rows, figures):
+            row[at] = row[at].replace("; ", "\n").replace(" (", "\n(")
+    columns = zip(table.headings, *rows, strict=True)
+    widths = [_GAP + max(map(len, " ".join(column).split()), default=0) for column in columns]
+    parts = [labels.copy()]
+    for at in figures:
+        if parts[-1] != labels and sum(widths[other] for other in (*parts[-1], at)) > _width():
+            parts.append(labels.copy())
+        parts[-1].append(at)
+    for part in parts:
+        headings = [fill(table.headings[at], widths[at] - _GAP or 1) for at in part]
+        _show(headings, ([row[at] for at in part] for row in rows), table.labels)
 
 
-def _show(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    layout = Layout(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for heading in headings:
-        layout.add_column(heading, overflow="fold")
+def _show(
+    headings: Sequence[str], rows: Iterable[Sequence[str]], wrapped: int | None = None
+) -> None:
+    """Print rows. If ``wrapped`` is given, only so many columns on the left may be wrapped."""
+    layout = Layout(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+    for at, heading in enumerate(headings):
+        layout.add_column(heading, overflow="fold", no_wrap=wrapped is not None and at >= wrapped)
     for row in rows:
         layout.add_row(*row)
-    console = Console(markup=False, emoji=False, highlight=False)
-    console.width = console.width if console.is_terminal else 160
-    console.print(layout)
+    Console(markup=False, emoji=False, highlight=False, width=_width()).print("", layout, "")
+
+
+def _width() -> int:
+    console = Console()
+    return console.width if console.is_terminal else 160

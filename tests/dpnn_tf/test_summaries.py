@@ -1,10 +1,13 @@
+import re
 from types import SimpleNamespace
 
 import pandas as pd
 
-from dpnn_tf.cli.summaries import show_predictions
+from dpnn_tf.cli.summaries import show_predictions, show_study
+from dpnn_tf.study.results import Study
 from serving.export.decision import GATES
 from serving.export.threshold import Threshold
+from tests.dpnn_tf.reports.saved_studies import saved_study
 
 
 def test_only_an_answered_scan_looks_diagnosed(capsys):
@@ -18,3 +21,18 @@ def test_only_an_answered_scan_looks_diagnosed(capsys):
     assert ["If so: MSA" in line for line in shown] == [True] + [False] * (len(table) - 1)
     assert sum("MSA" in line for line in shown) == 1
     assert ["87.0%" in line for line in shown] == [True] * 3 + [False] * len(unfamiliar)
+
+
+def test_a_narrow_terminal_breaks_no_interval(tmp_path, capsys, monkeypatch):
+    study = Study.open(saved_study(tmp_path, classes=("MSA", "PD", "PSP"), scans=60))
+    show_study(study)
+    wide = capsys.readouterr().out
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", "60")
+    show_study(study)
+    narrow = capsys.readouterr().out
+    intervals = [
+        sorted(re.findall(r"\([\d.]+\N{EN DASH}[\d.]+\)", text)) for text in (wide, narrow)
+    ]
+    assert narrow != wide
+    assert intervals[0] == intervals[1] != []
