@@ -5,24 +5,28 @@ network:
   longest_side: 48
   width: 24
   maps: 12
+  map_side: 24
   realign: true
+  realign_step: 3
   asymmetry: 0.5
   emphasis: 0.5
   whitening: true
+  whitened_patterns: 12
+  linear_probe: true
 pretraining:
-  learning_rate: 1.0e-2
-  batch_size: 16
-  max_epochs: 5
+  learning_rate: 2.0e-2
+  statistics_scans: 64
+  batch_size: 8
+  max_epochs: 2
   least_batches: 40
   patience: 3
   cosine_decay: true
 finetuning:
-  compression_rate: 1.0e-4
-  classification_rate: 3.0e-2
-  weight_decay: 4.0e-3
+  compression_rate: 3.0e-5
+  classification_rate: 1.0e-3
+  weight_decay: 1.0e-2
   balance_classes: true
   batch_size: 32
-  max_epochs: 10
-  least_batches: 6
+  max_epochs: 3
   patience: null
   cosine_decay: true

@@ -31,7 +31,10 @@ Overrides = Sequence[str] | Mapping[str, Any]
 
 
 class NetworkSettings(Section):
-    """The defaults of this and the next sections are the paper's; see ``configs/`` for ours."""
+    """What an absent key means, here and in the next sections. Our recipes are in ``configs/``.
+
+    These values never change, since a stored run's config.yaml lacks the keys that came later.
+    """
 
     kind: str = "paper"
     """A network in the table of methods."""
@@ -41,10 +44,18 @@ class NetworkSettings(Section):
     """Filters in the first layer of ``deviation`` and ``resnet3d``."""
     maps: PositiveInt = 12
     """This and the rest are for ``deviation`` alone."""
+    map_side: int | None = Field(None, ge=8)
+    """The maps' longest side. With null they keep the scan's size, and the classifier halves it."""
     realign: bool = True
+    realign_step: PositiveInt = 1
+    """Displacements are estimated at one voxel in this many along each axis, and interpolated."""
     asymmetry: float = Field(0.5, ge=0, le=1)
     emphasis: NonNegativeFloat = 0.5
     whitening: bool = True
+    whitened_patterns: PositiveInt = 5
+    """How many leading patterns of variation are scaled down to about the size of the next."""
+    linear_probe: bool = False
+    """Solve for the classifier on the pretrained projections: to calibrate, and as a start."""
 
 
 class Schedule(Section):
@@ -60,6 +71,8 @@ class Schedule(Section):
 class Pretraining(Schedule):
     loss: Literal["mse_ssim", "mse", "none"] = "mse_ssim"
     learning_rate: PositiveFloat = 1e-4
+    statistics_scans: PositiveInt = 400
+    """The cohort's mean and the targets' scale come from at most this many of the scans."""
     max_epochs: PositiveInt = 40
     patience: PositiveInt | None = 5
 

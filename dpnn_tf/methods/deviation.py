@@ -29,6 +29,10 @@ class Deviation(NetworkMethod):
         classification = _classification(compression.output_shape[1:], settings, classes)
         return Network(front_end, compression, classification)
 
+    @classmethod
+    def probes(cls, config: Config) -> bool:
+        return config.network.linear_probe
+
     def fit_targets(self, batches: Iterable[tuple[tf.Tensor, np.ndarray]]) -> Targets:
         """Factorise all the deviations together."""
         deviations = np.concatenate([slices for slices, _ in batches])
@@ -65,13 +69,16 @@ def _front_end(shape: tuple[int, ...], settings: NetworkSettings, brain: bool) -
     volume = keras.Input(shape)
     features = AverageDown(settings.longest_side)(volume)
     if brain and settings.realign:
-        features = Realign()(features)
-    features = layers.Permute((2, 3, 1))(Standardise(brain)(features))
+        features = Realign(settings.realign_step)(features)
+    features = Standardise(brain)(features)
+    if settings.map_side:
+        features = AverageDown(settings.map_side, sagittal=True)(features)
+    features = layers.Permute((2, 3, 1))(features)
     return keras.Model(volume, DampAsymmetry(settings.asymmetry)(features), name="front_end")
 
 
 def _compression(shape: tuple[int, ...], settings: NetworkSettings) -> keras.Model:
-    """Each pixel of each map, in [0, 1], is a function of one left-right line of voxels."""
+    """Make each pixel of each map, in [0, 1], from one left-right line of voxels."""
     slices = keras.Input(shape)
     features = conv_block(slices, settings.width, 1, "compress1")
     features = conv_block(features, settings.maps, 1, "compress2", activation="sigmoid")
@@ -79,9 +86,13 @@ def _compression(shape: tuple[int, ...], settings: NetworkSettings) -> keras.Mod
 
 
 def _classification(shape: tuple[int, ...], settings: NetworkSettings, classes: int) -> keras.Model:
-    """A weight per place: on a shared grid position is the signal, which global pooling loses."""
-    projection = keras.Input(shape)
-    features = layers.Flatten()(layers.AveragePooling2D(2, padding="same")(projection))
-    features = EmphasisAndWhitening(settings.emphasis, settings.whitening)(features)
+    """Weigh each place. On a shared grid position is the signal, which global pooling loses."""
+    projection = features = keras.Input(shape)
+    if settings.map_side is None:
+        features = layers.AveragePooling2D(2, padding="same")(features)
+    rescale = EmphasisAndWhitening(
+        settings.emphasis, settings.whitening, settings.whitened_patterns
+    )
+    features = rescale(layers.Flatten()(features))
     logits = layers.Dense(classes, kernel_initializer="zeros")(features)
     return keras.Model(projection, logits, name="classification")

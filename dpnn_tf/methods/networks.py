@@ -32,6 +32,11 @@ class NetworkMethod(Method):
     def equal_prior(self) -> bool:
         return self.config.finetuning.balance_classes
 
+    @classmethod
+    def probes(cls, config: Config) -> bool:
+        """Tell whether the classifier is solved for before it is fine-tuned."""
+        return False
+
     def build_for_training(self, on_cpu: bool) -> Network:
         """Build the same function of the same weights as `build`, in its fastest form to train."""
         index = self.data.index
@@ -47,13 +52,17 @@ class NetworkMethod(Method):
         self.progress.say(f"Training the {self.config.name} recipe on {describe(strategy)}.")
         with strategy.scope():
             network = self.build_for_training(on_cpu=device_type(strategy) == "CPU")
-        return Trainer(network, self.data, self.config, self.folder, strategy, self.progress)
+        probes = self.probes(self.config)
+        return Trainer(
+            network, self.data, self.config, self.folder, strategy, self.progress, probes=probes
+        )
 
     def fit(self, fold: Fold) -> FoldResult:
         """Pretrain, unless the last fold's pretraining serves, and fine-tune.
 
         With a patience, one inner split stops the training and calibrates it. Without, every inner
-        split is trained on for calibration, and then the whole training set.
+        split is trained on for calibration, by a linear probe if there is one, and then the whole
+        training set.
         """
         trainer = self.trainer
         if self._pretrained is None or self._pretrained.scans != fold.pretraining:
@@ -65,9 +74,12 @@ class NetworkMethod(Method):
         held_out: list[ScanEntry] = []
         if self.config.finetuning.patience is None:
             for number, (training, validation) in enumerate(fold.inner, start=1):
-                inner_job = f"{job}-inner-{number}"
-                history[inner_job] = trainer.finetune(inner_job, start, training, validation)
-                inner_logits.append(trainer.logits(validation))
+                if self.probes(self.config):
+                    inner_logits.append(trainer.probe(start, training, validation))
+                else:
+                    inner_job = f"{job}-inner-{number}"
+                    history[inner_job] = trainer.finetune(inner_job, start, training, validation)
+                    inner_logits.append(trainer.logits(validation))
                 held_out += validation
             history[job] = trainer.finetune(job, start, fold.training, ())
         else:
@@ -92,7 +104,12 @@ class NetworkMethod(Method):
     def describe(cls, config: Config, circumstances: Circumstances) -> str:
         fine, splits = config.finetuning, config.study.inner_folds
         loss = "class-weighted cross-entropy" if fine.balance_classes else "cross-entropy"
-        if fine.patience is None:
+        if fine.patience is None and cls.probes(config):
+            calibration = (
+                f"It was calibrated by solving for that layer on each of {splits} inner splits of "
+                "the fold's training scans."
+            )
+        elif fine.patience is None:
             calibration = (
                 f"It was trained on each of {splits} inner splits for calibration, and then on all "
                 "the fold's training scans."
@@ -105,6 +122,13 @@ class NetworkMethod(Method):
         sentences = [
             cls.describe_architecture(config, circumstances),
             _describe_pretraining(config, circumstances),
+        ]
+        if cls.probes(config):
+            sentences.append(
+                "The linear layer was first solved for on the pretrained maps (a linear probe), "
+                "and batch normalisation kept its statistics from then on."
+            )
+        sentences += [
             f"The whole network was trained on {loss} with an L2 penalty of {fine.weight_decay:g} "
             f"and Adam at rates of {fine.compression_rate:g} ({cls.FIRST_PART}) and "
             f"{fine.classification_rate:g} (classification), {_describe_schedule(fine)}.",

@@ -1,6 +1,7 @@
 """Layers whose weights are statistics of the training scans, and are not learnt by gradient."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 
 import keras
 import numpy as np
@@ -21,6 +22,12 @@ def is_adaptive(model: keras.Model) -> bool:
     return any(isinstance(layer, AdaptiveLayer) for layer in model.layers)
 
 
+def split_at_first_adaptive(part: keras.Model) -> tuple[keras.Model, keras.Model]:
+    """Split a chain into the layers that no adapting changes and the rest, sharing its weights."""
+    joint = next(layer for layer in part.layers if isinstance(layer, AdaptiveLayer)).input
+    return keras.Model(part.input, joint), keras.Model(joint, part.output)
+
+
 def adapt(
     part: keras.Model, batches: Iterable[tf.Tensor], labels: np.ndarray | None = None
 ) -> None:
@@ -30,12 +37,10 @@ def adapt(
     """
     layers = part.layers[1:]
     last = max(at for at, layer in enumerate(layers) if isinstance(layer, AdaptiveLayer))
-    features = part.inputs[0]
+    if any(after.input is not before.output for before, after in pairwise(layers[: last + 1])):
+        raise ValueError(f"{part.name} branches before its last adaptive layer.")
     for layer in layers[: last + 1]:
-        if layer.input is not features:
-            raise ValueError(f"{part.name} branches before its last adaptive layer.")
         if isinstance(layer, AdaptiveLayer):
             batches = list(batches)
             layer.adapt(np.concatenate(batches), labels)
         batches = map(layer, batches)
-        features = layer.output

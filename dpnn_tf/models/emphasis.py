@@ -23,18 +23,18 @@ class EmphasisAndWhitening(AdaptiveLayer):
 
     A feature's emphasis is ``sqrt(1 + strength * (F - 1))``, where F, at least 1, is its ANOVA
     statistic between the classes. The covariance is that within classes and among unlabelled scans.
-    The floor is the variance of its sixth principal component: lesser ones are all but untouched,
-    so only the leading ones are kept, and a pattern that no sample shows still passes.
+    The floor is the variance of the principal component after the first ``patterns``: lesser ones
+    are all but untouched, so only the leading ones are kept, and a pattern that no sample shows
+    still passes.
     """
 
     COMPONENTS = 32
-    FLOOR_COMPONENT = 5
     GAIN = 0.1
     """Makes the next layer's many weights about as large as its biases, so one rate suits both."""
 
-    def __init__(self, strength: float, whiten: bool, **kwargs: Any) -> None:
+    def __init__(self, strength: float, whiten: bool, patterns: int = 5, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.strength, self.whiten = strength, whiten
+        self.strength, self.whiten, self.patterns = strength, whiten, patterns
 
     def build(self, input_shape: tuple[int, int]) -> None:
         self.mean = self.add_statistic("mean", input_shape[1:])
@@ -62,11 +62,11 @@ class EmphasisAndWhitening(AdaptiveLayer):
     def _whitening(self, residuals: np.ndarray, least_floor: float) -> tuple[np.ndarray, float]:
         """``R`` and the floor, such that ``I - R'R`` is ``(covariance / floor + I) ** -0.5``."""
         _, singular, components = randomized_svd(
-            residuals, self.COMPONENTS, n_iter=2, random_state=0
+            residuals, self.COMPONENTS, n_iter=2, random_state=0, flip_sign=False
         )
         variance = singular**2 / len(residuals)
         # The last components of a handful of scans have no variance.
-        component = min(self.FLOOR_COMPONENT, len(variance) // 4)
+        component = min(self.patterns, len(variance) - 1, len(residuals) // 4)
         floor = max(variance[component], 1e-3 * variance[0], least_floor, 1e-8)
         lost = (1 - np.sqrt(floor / (variance + floor))) * self.whiten
         removed = np.zeros(self.removed.shape, np.float32)

@@ -1,5 +1,6 @@
 """Layers that turn a scan ``[batch, x, y, z]`` into its deviation from the cohort's mean."""
 
+import math
 from typing import Any
 
 import keras
@@ -8,10 +9,10 @@ import tensorflow as tf
 from scipy import ndimage
 
 from data_tools.base.privacy import MIN_SUBJECTS_PER_VOXEL
-from data_tools.scan.filters import blur
+from data_tools.scan.filters import blur, filter_axes, gaussian_matrix
 from dpnn_tf.models.adaptive import AdaptiveLayer
 
-_SMOOTHING_VOXELS = 0.8
+SMOOTHING_VOXELS = 0.8
 _BRAIN_FRACTION_OF_PEAK = 0.3
 
 
@@ -27,10 +28,15 @@ class Realign(AdaptiveLayer):
     a constant, and a change of blur multiples of the Laplacian of ``m`` and of its Laplacian. All
     four are fitted over the brain and subtracted. A small displacement ``d`` adds ``d . grad m``;
     it is fitted in a Gaussian window about each voxel (Lucas and Kanade, 1981) and subtracted too.
+    The windows are smooth, so it is enough to place one at every ``step``-th voxel.
     """
 
     WINDOW_VOXELS = 3.0
     PASSES = 2
+
+    def __init__(self, step: int = 1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.step = step
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         shape = input_shape[1:]
@@ -61,9 +67,19 @@ class Realign(AdaptiveLayer):
         rest -= tf.matmul(amounts, tf.reshape(self.effects, [4, -1]))
         rest = tf.reshape(rest, [-1, *self.mean.shape])
         for _ in range(self.PASSES):
-            evidence = blur(rest[:, None] * self.slope, self.WINDOW_VOXELS, tf)
+            evidence = self._window_means(rest[:, None] * self.slope)
             rest -= tf.reduce_sum(evidence * self.steering, axis=1)
         return self.mean + rest
+
+    def _window_means(self, volumes: tf.Tensor) -> tf.Tensor:
+        if self.step == 1:
+            return blur(volumes, self.WINDOW_VOXELS, tf)
+        sample, interpolate = [], []
+        for size in self.mean.shape:
+            some = gaussian_matrix(size, self.WINDOW_VOXELS, math.ceil(size / self.step))
+            sample.append(some)
+            interpolate.append(gaussian_matrix(size, self.WINDOW_VOXELS) @ np.linalg.pinv(some))
+        return filter_axes(filter_axes(volumes, sample, tf), interpolate, tf)
 
 
 @keras.saving.register_keras_serializable("dpnn_tf")
@@ -95,7 +111,7 @@ class Standardise(AdaptiveLayer):
         self.weight.assign(kept / np.sqrt(variance[kept].mean() + 1e-8))
 
     def _compress(self, volumes: tf.Tensor) -> tf.Tensor:
-        smooth = blur(volumes, _SMOOTHING_VOXELS, tf) / self.unit
+        smooth = blur(volumes, SMOOTHING_VOXELS, tf) / self.unit
         # asinh, spelt out because TensorFlow's own is not vectorised.
         sign = tf.where(smooth < 0, -1.0, 1.0)
         return sign * tf.math.log(sign * smooth + tf.sqrt(smooth * smooth + 1))

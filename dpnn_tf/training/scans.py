@@ -7,6 +7,9 @@ import numpy as np
 
 from data_tools.records.index import ScanEntry
 
+MOST_UNLABELLED = 400
+"""How people vary is learnt from the training scans and at most this many unlabelled ones."""
+
 Scans = tuple[ScanEntry, ...]
 
 History = dict[str, list[dict[str, float]]]
@@ -18,6 +21,11 @@ class PretrainingScans:
     name: str
     training: Scans
     validation: Scans
+
+
+def sample(scans: Sequence[ScanEntry], most: int, rng: np.random.Generator) -> list[ScanEntry]:
+    """Draw up to ``most`` of the scans, in random order."""
+    return [scans[at] for at in rng.permutation(len(scans))[:most]]
 
 
 def class_indices(scans: Sequence[ScanEntry], classes: Sequence[str]) -> np.ndarray:

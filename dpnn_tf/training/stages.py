@@ -110,20 +110,28 @@ class PretrainingStage(Stage):
 
 
 class FinetuningStage(Stage):
-    """Both parts, end to end, on cross-entropy."""
+    """Both parts, end to end, on cross-entropy.
+
+    With ``keep_statistics``, the compression part's batch norm goes on using those of pretraining.
+    """
 
     def __init__(
-        self, strategy: tf.distribute.Strategy, network: Network, settings: Finetuning
+        self,
+        strategy: tf.distribute.Strategy,
+        network: Network,
+        settings: Finetuning,
+        keep_statistics: bool = False,
     ) -> None:
         rates = {
             network.compression: settings.compression_rate,
             network.classification: settings.classification_rate,
         }
         super().__init__(strategy, settings, rates, settings.weight_decay)
-        self._network = network
+        self._network, self._keep_statistics = network, keep_statistics
 
     def measure(self, batch: Batch, training: bool) -> Measures:
-        projection = self._network.compression(batch.inputs, training=training)
+        use_batch_statistics = training and not self._keep_statistics
+        projection = self._network.compression(batch.inputs, training=use_batch_statistics)
         logits = self._network.classification(projection, training=training)
         entropy = tf.nn.sparse_softmax_cross_entropy_with_logits(batch.wanted, logits)
         right = tf.argmax(logits, axis=1, output_type=tf.int32) == batch.wanted

@@ -9,24 +9,23 @@ import numpy as np
 import tensorflow as tf
 
 from data_tools.base.findings import refusal
+from data_tools.base.parallel import one_blas_thread
 from data_tools.base.progress import SILENT, Progress
 from data_tools.records.index import PreparedData, ScanEntry
 from dpnn_tf.config import Config
 from dpnn_tf.models.adaptive import adapt, is_adaptive
 from dpnn_tf.models.emphasis import UNLABELLED
+from dpnn_tf.models.linear_probe import fit_linear_probe
 from dpnn_tf.models.losses import SSIM_WINDOW
 from dpnn_tf.models.network import Network, Weights, draw_kernels
 from dpnn_tf.training import loop
 from dpnn_tf.training.checkpoints import Checkpoint
 from dpnn_tf.training.examples import Examples, chunks
-from dpnn_tf.training.scans import History, PretrainingScans, class_indices
+from dpnn_tf.training.scans import MOST_UNLABELLED, History, PretrainingScans, class_indices, sample
 from dpnn_tf.training.stages import Batch, FinetuningStage, PretrainingStage, Stage
 from dpnn_tf.training.strategy import explained
 from dpnn_tf.training.targets import Targets
 from dpnn_tf.training.tensorboard import Pictures, epoch_logger
-
-MOST_SAMPLES = 400
-"""Statistics of the pretraining scans come from at most this many."""
 
 TargetFitter = Callable[[Iterable[tuple[tf.Tensor, np.ndarray]]], Targets]
 """Chooses the targets from batches of the front end's outputs and the stored factorisations."""
@@ -50,12 +49,15 @@ class StartingPoint:
     projections: dict[ScanEntry, np.ndarray]
     """Of the labelled and the unlabelled scans, if the classifier adapts to them."""
 
+    def projections_of(self, scans: Sequence[ScanEntry]) -> np.ndarray:
+        return np.stack([self.projections[scan] for scan in scans])
+
 
 class Trainer:
     """Holds one network, whose steps are traced once, and gives it new weights for every job.
 
     ``network`` must have been built in the scope of ``strategy``. Checkpoints and TensorBoard's
-    events go under ``folder``.
+    events go under ``folder``. If it ``probes``, each fine-tuning starts from a linear probe.
     """
 
     def __init__(
@@ -66,15 +68,17 @@ class Trainer:
         folder: Path,
         strategy: tf.distribute.Strategy,
         progress: Progress = SILENT,
+        *,
+        probes: bool = False,
     ) -> None:
-        self.network = network
+        self.network, self._probes = network, probes
         self._data, self._config, self._folder, self._progress = data, config, folder, progress
         self._writes = strategy.extended.should_checkpoint
         _check_window(network.compression.output_shape[1:3], config)
         self._untrained = network.get_weights()
         self._examples = Examples(data, network.front_end)
         self._pretraining = PretrainingStage(strategy, network, config.pretraining)
-        self._finetuning = FinetuningStage(strategy, network, config.finetuning)
+        self._finetuning = FinetuningStage(strategy, network, config.finetuning, probes)
         for stage in (self._pretraining, self._finetuning):
             if stage.batch_size != stage.schedule.batch_size:
                 progress.say(
@@ -88,14 +92,14 @@ class Trainer:
         rng = np.random.default_rng(self._seed(scans.name))
         network.set_weights(self._untrained)
         draw_kernels(network.compression, rng)
-        sample = _sample(scans.training, rng)
-        if is_adaptive(network.front_end):
-            self._examples.clear()
-            adapt(network.front_end, self._examples.volumes(sample))
+        some = sample(scans.training, self._config.pretraining.statistics_scans, rng)
+        self._examples.adapt(some)
         if self._config.pretraining.loss == "none":
             return Pretrained(scans, network.get_weights(), None, {})
 
-        targets = fit_targets(map(self._examples.batch, chunks(sample)))
+        self._examples.preload(scans.training + scans.validation)
+        with one_blas_thread():
+            targets = fit_targets(map(self._examples.batch, chunks(some)))
 
         def load(batch: list[ScanEntry]) -> Batch:
             slices, stored = self._examples.batch(batch)
@@ -118,7 +122,9 @@ class Trainer:
         unlabelled: list[ScanEntry] = []
         projections: dict[ScanEntry, np.ndarray] = {}
         if is_adaptive(network.classification):
-            unlabelled = _sample([s for s in pretrained.scans.training if not s.diagnosis], rng)
+            pool = [scan for scan in pretrained.scans.training if not scan.diagnosis]
+            unlabelled = sample(pool, MOST_UNLABELLED, rng)
+            self._examples.preload(labelled)
             for chunk in chunks([*labelled, *unlabelled], 32):
                 maps = network.compression(self._examples.batch(chunk)[0]).numpy()
                 projections.update(zip(chunk, maps, strict=True))
@@ -133,12 +139,9 @@ class Trainer:
     ) -> list[dict[str, float]]:
         """Train both parts from ``start``, and return the measures of each epoch."""
         self.network.set_weights(start.weights)
-        labels = self._labels(training)
         if start.projections:
-            samples = np.stack([start.projections[scan] for scan in (*training, *start.unlabelled)])
-            groups = np.concatenate([labels, np.full(len(start.unlabelled), UNLABELLED)])
-            adapt(self.network.classification, [samples], groups)
-        counts = np.bincount(labels)
+            self._fit_classifier(start, training)
+        counts = np.bincount(self._labels(training))
         balanced = self._config.finetuning.balance_classes
         class_weights = counts.mean() / counts if balanced else np.ones(len(counts))
 
@@ -149,6 +152,25 @@ class Trainer:
 
         job = loop.Job(name, load, training, validation, self._seed(name))
         return self._run(self._finetuning, job, self._pictures(job, start.targets))
+
+    def probe(
+        self, start: StartingPoint, training: Sequence[ScanEntry], validation: Sequence[ScanEntry]
+    ) -> np.ndarray:
+        """Fit the classifier alone, and return the validation scans' logits."""
+        self._fit_classifier(start, training)
+        return self.network.classification(start.projections_of(validation)).numpy()
+
+    def _fit_classifier(self, start: StartingPoint, training: Sequence[ScanEntry]) -> None:
+        """Adapt the classifier to the pretrained projections, and solve for any linear probe."""
+        classifier, settings = self.network.classification, self._config.finetuning
+        labels = self._labels(training)
+        groups = np.concatenate([labels, np.full(len(start.unlabelled), UNLABELLED)])
+        samples = start.projections_of([*training, *start.unlabelled])
+        with one_blas_thread():
+            adapt(classifier, [samples], groups)
+            if self._probes:
+                labelled, decay = samples[: len(labels)], settings.weight_decay
+                fit_linear_probe(classifier, labelled, labels, decay, settings.balance_classes)
 
     def logits(self, scans: Sequence[ScanEntry]) -> np.ndarray:
         """Score scans, which need no label, with the network as it stands: ``[scans, classes]``."""
@@ -180,7 +202,7 @@ class Trainer:
         return class_indices(scans, self._data.index.classes)
 
     def _seed(self, name: str) -> list[int]:
-        """Each job's randomness is its own, so folds give the same result in any order."""
+        """Seed a job by its name, so that folds give the same result in any order."""
         return [self._config.study.seed, zlib.crc32(name.encode())]
 
 
@@ -191,7 +213,3 @@ def _check_window(projection_shape: tuple[int, ...], config: Config) -> None:
             f"Projections of {projection_shape} pixels are smaller than SSIM's window of 6.",
             "Run `dpnn prepare` again with a smaller data.voxel_mm.",
         )
-
-
-def _sample(scans: Sequence[ScanEntry], rng: np.random.Generator) -> list[ScanEntry]:
-    return [scans[at] for at in rng.permutation(len(scans))[:MOST_SAMPLES]]

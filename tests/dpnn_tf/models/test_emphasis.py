@@ -17,7 +17,7 @@ def test_whitening_is_the_inverse_root_of_the_floored_covariance_within_groups()
     labels = LABELS + UNLABELLED
     samples = RNG.normal(size=(90, 24)) * np.arange(1, 25) + 9 * labels[:, None]
     covariance = np.mean([np.cov(samples[labels == n].T, bias=True) for n in (-1, 0, 1)], axis=0)
-    floor = np.linalg.eigvalsh(covariance)[::-1][EmphasisAndWhitening.FLOOR_COMPONENT]
+    floor = np.linalg.eigvalsh(covariance)[::-1][5]
     root = linalg.inv(linalg.sqrtm(covariance + floor * np.eye(24)))
     expected = (
         EmphasisAndWhitening.GAIN * (samples - samples[labels != UNLABELLED].mean(axis=0)) @ root
