@@ -227,7 +227,7 @@ class Predictor:
                 zip(self.card.classes, outputs["probabilities"].tolist(), strict=True)
             ),
             unlikeness=float(outputs["unlikeness"]),
-            projection=outputs["projection"],
+            projection=outputs.get("projection"),
             volume=volume if explain else None,
             picture=Picture(volume, self.card.preprocessing.grid) if explain else None,
             attribution=outputs.get("attribution"),

@@ -42,7 +42,8 @@ def compare(
         str | None,
         Option(
             help="Recipes, YAML files or baselines, with commas between. "
-            "[default: default,paper,bl1,bl2,tensor-svm,ssm-pca,resnet3d]"
+            "[default: default, ssm-pca, regions (FDG only), tensor-svm, paper, paper-weighted, "
+            "bl1, bl2, resnet3d]"
         ),
     ] = None,
     config: ConfigName = None,

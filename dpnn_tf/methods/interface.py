@@ -1,6 +1,7 @@
 """What a study asks of a method. It never needs to know which one it has."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 
 from data_tools.base.progress import SILENT, Progress
@@ -10,6 +11,10 @@ from dpnn_tf.config import Config
 from dpnn_tf.methods.circumstances import Circumstances
 from dpnn_tf.methods.folds import Fold, FoldResult
 from dpnn_tf.models.network import Network
+
+PATTERNS_FOLDER = "patterns"
+SCORES_FILE = "scores.csv"
+EXTRA_NAMES = (PATTERNS_FOLDER, SCORES_FILE)
 
 
 class Method(ABC):
@@ -28,6 +33,9 @@ class Method(ABC):
     @abstractmethod
     def fit(self, fold: Fold) -> FoldResult:
         """Learn from the fold's training scans, and score its test scans."""
+
+    def write_extras(self, folds: Sequence[Fold], results: Sequence[FoldResult]) -> None:  # noqa: B027
+        """Write any files that only this method has. Their names belong in `EXTRA_NAMES`."""
 
     @classmethod
     @abstractmethod

@@ -61,8 +61,8 @@ class NetworkMethod(Method):
         """Pretrain, unless the last fold's pretraining serves, and fine-tune.
 
         With a patience, one inner split stops the training and calibrates it. Without, every inner
-        split is trained on for calibration, by a linear probe if there is one, and then the whole
-        training set.
+        split is trained on for calibration, and then the whole training set. A linear probe stands
+        in for all of those but the first, whose learning curves show a held-out loss.
         """
         trainer = self.trainer
         if self._pretrained is None or self._pretrained.scans != fold.pretraining:
@@ -74,7 +74,7 @@ class NetworkMethod(Method):
         held_out: list[ScanEntry] = []
         if self.config.finetuning.patience is None:
             for number, (training, validation) in enumerate(fold.inner, start=1):
-                if self.probes(self.config):
+                if self.probes(self.config) and number > 1:
                     inner_logits.append(trainer.probe(start, training, validation))
                 else:
                     inner_job = f"{job}-inner-{number}"
@@ -106,8 +106,8 @@ class NetworkMethod(Method):
         loss = "class-weighted cross-entropy" if fine.balance_classes else "cross-entropy"
         if fine.patience is None and cls.probes(config):
             calibration = (
-                f"It was calibrated by solving for that layer on each of {splits} inner splits of "
-                "the fold's training scans."
+                f"It was calibrated on {splits} inner splits of the fold's training scans, of "
+                "which one was fine-tuned and the others had the linear probe alone."
             )
         elif fine.patience is None:
             calibration = (

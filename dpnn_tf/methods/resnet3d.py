@@ -19,7 +19,7 @@ class ResNet3d(NetworkMethod):
         front_end = _front_end(preprocessing.grid.shape, config.network.longest_side)
         compression = _compression(front_end.output_shape[1:], config.network.width)
         classification = _classification(compression.output_shape[1:], classes)
-        return Network(front_end, compression, classification)
+        return Network(front_end, compression, classification, projects=False)
 
     @classmethod
     def describe_architecture(cls, config: Config, circumstances: Circumstances) -> str:

@@ -24,6 +24,7 @@ class Entry:
     projects: bool = True
     """Whether it has a projection, which can be pretrained and shown."""
     exported: bool = True
+    needs_fdg: bool = False
 
     def load(self) -> type["Method"]:
         load_tensorflow()
@@ -33,9 +34,10 @@ class Entry:
 METHODS = {
     "deviation": Entry("deviation:Deviation"),
     "paper": Entry("paper:Paper"),
-    "resnet3d": Entry("resnet3d:ResNet3d", projects=False, exported=False),
+    "resnet3d": Entry("resnet3d:ResNet3d", projects=False),
     "tensor-svm": Entry("tensor_svm:TensorSvm", is_network=False, projects=False, exported=False),
-    "ssm-pca": Entry("ssm_pca:SsmPca", is_network=False, projects=False, exported=False),
+    "ssm-pca": Entry("ssm_pca:SsmPca", is_network=False, projects=False),
+    "regions": Entry("regions:Regions", is_network=False, projects=False, needs_fdg=True),
 }
 
 

@@ -3,6 +3,6 @@
 Importing this package registers the layers, so that ``keras.models.load_model`` knows them.
 """
 
-from dpnn_tf.models import batch_norm, downsampling, emphasis, standardising, winograd
+from dpnn_tf.models import batch_norm, downsampling, emphasis, profiles, standardising, winograd
 
-__all__ = ["batch_norm", "downsampling", "emphasis", "standardising", "winograd"]
+__all__ = ["batch_norm", "downsampling", "emphasis", "profiles", "standardising", "winograd"]

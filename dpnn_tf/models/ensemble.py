@@ -12,7 +12,7 @@ from dpnn_tf.models.network import Network, Weights
 def build_ensemble(
     network: Network, members: Sequence[Weights], temperatures: Sequence[float]
 ) -> keras.Model:
-    """Volumes to the members' mean ``projection`` and the mean of their calibrated ``logits``.
+    """Join the members, from volumes to their mean calibrated ``logits`` and any ``projection``.
 
     Each member's weights pass through ``network``. Members that were pretrained together have the
     same front end, which then runs once.
@@ -28,7 +28,9 @@ def build_ensemble(
         projection = _member_copy(network.compression, number)(slices[front_end])
         projections.append(projection)
         logits.append(_member_copy(network.classification, number)(projection) / temperature)
-    outputs = {"logits": layers.average(logits), "projection": layers.average(projections)}
+    outputs = {"logits": layers.average(logits)}
+    if network.projects:
+        outputs["projection"] = layers.average(projections)
     return keras.Model(volume, outputs, name="ensemble")
 
 

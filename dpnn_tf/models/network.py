@@ -16,16 +16,20 @@ class Network:
     compression: keras.Model
     classification: keras.Model
     """From the projection to logits."""
+    projects: bool = True
+    """Whether the compression part gives 2D maps that can be shown."""
 
     @property
     def parts(self) -> tuple[keras.Model, ...]:
         return self.front_end, self.compression, self.classification
 
     def whole(self) -> keras.Model:
-        """Join the parts, from volumes to ``logits`` and the ``projection``."""
+        """Join the parts, from volumes to ``logits`` and any ``projection``."""
         volume = keras.Input(self.front_end.input_shape[1:], name="volume")
         projection = self.compression(self.front_end(volume))
-        outputs = {"logits": self.classification(projection), "projection": projection}
+        outputs = {"logits": self.classification(projection)}
+        if self.projects:
+            outputs["projection"] = projection
         return keras.Model(volume, outputs, name="dpnn")
 
     def classifier(self, temperature: float) -> keras.Model:

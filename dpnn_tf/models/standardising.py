@@ -122,11 +122,12 @@ class Standardise(AdaptiveLayer):
 
 @keras.saving.register_keras_serializable("dpnn_tf")
 class DampAsymmetry(keras.layers.Layer):
-    """Keeps what the two sides of ``[batch, y, z, x]`` share, and ``kept`` of their difference."""
+    """Keeps what the two sides share along the left-right ``axis``, and ``kept`` of the rest."""
 
-    def __init__(self, kept: float, **kwargs: Any) -> None:
+    def __init__(self, kept: float, axis: int = 3, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.kept = kept
+        self.kept, self.axis = kept, axis
 
     def call(self, slices: tf.Tensor) -> tf.Tensor:
-        return (1 + self.kept) / 2 * slices + (1 - self.kept) / 2 * tf.reverse(slices, [3])
+        mirrored = tf.reverse(slices, [self.axis])
+        return (1 + self.kept) / 2 * slices + (1 - self.kept) / 2 * mirrored

@@ -7,7 +7,18 @@ from data_tools.base.findings import refusal
 from dpnn_tf.config import CONFIG_FILE, RECIPES, Config, Overrides, flatten, load_config
 from dpnn_tf.methods.table import METHODS, Plan, check_network
 
-COMPARED_BY_DEFAULT = ("default", "paper", "bl1", "bl2", "tensor-svm", "ssm-pca", "resnet3d")
+COMPARED_BY_DEFAULT = (
+    "default",
+    "ssm-pca",
+    "regions",
+    "tensor-svm",
+    "paper",
+    "paper-weighted",
+    "bl1",
+    "bl2",
+    "resnet3d",
+)
+"""The quick methods come first. On generic data, those that need FDG are left out."""
 
 
 def config_for(data: Path, source: str | Path | None, overrides: Overrides) -> Config:
@@ -46,13 +57,20 @@ def comparison_plans(
         methods = methods.split(",")
     shared = config_for(data, source, overrides)
     baselines = [name for name, entry in METHODS.items() if not entry.is_network]
-    plans = {}
+    is_fdg, plans = shared.data.modality == "fdg", {}
     for method in map(str.strip, methods):
         name = Path(method).stem
         if name in plans:
             raise refusal(f"--methods {method}", f"{name} is named twice.", "Name it once.")
         if method == "default":
             plans[name] = Plan(shared)
+        elif method in baselines and METHODS[method].needs_fdg and not is_fdg:
+            if methods is not COMPARED_BY_DEFAULT:
+                raise refusal(
+                    f"--methods {method}",
+                    "It needs FDG brain scans, and this data was prepared as generic.",
+                    "Leave it out.",
+                )
         elif method in baselines:
             plans[name] = Plan(shared.model_copy(update={"name": name}), baseline=method)
         elif method in RECIPES or Path(method).is_file():

@@ -15,7 +15,7 @@ from data_tools.records.seen import SEEN_FILE
 from dpnn_tf.config import CONFIG_FILE, Config
 from dpnn_tf.methods.circumstances import Circumstances
 from dpnn_tf.methods.folds import Fold, FoldResult
-from dpnn_tf.methods.interface import Method
+from dpnn_tf.methods.interface import EXTRA_NAMES, Method
 from dpnn_tf.methods.table import Plan
 from dpnn_tf.study import cross_validation
 from dpnn_tf.study.attribution import held_out_maps
@@ -38,6 +38,7 @@ from serving.export.versions import CARD_FILE, list_versions
 
 RUN_NAMES = (
     *RESULT_NAMES,
+    *EXTRA_NAMES,
     CONFIG_FILE,
     HISTORY_FILE,
     cross_validation.SPLITS_FILE,
@@ -62,6 +63,8 @@ def run_study(data: PreparedData, plan: Plan, out: Path, progress: Progress) -> 
             return
         save_training_scans(data, out)
         cross_validation.write_splits(folds, out)
+        for file in _folds_without_weights(out, plan):
+            file.unlink()
         method = plan.entry.load()(data, config, out, progress)
         results = cross_validation.fit_folds(method, folds)
 
@@ -88,11 +91,12 @@ def _finish(
     rule = fitter.fit(index.labelled, index.others, index.labelled, probabilities)
     if plan.entry.exported:
         network = method.build(config, index.preprocessing, len(index.classes))
-        if not (out / MAPS_FILE).exists():
+        if plan.entry.projects and not (out / MAPS_FILE).exists():
             members = list(zip(folds, results, strict=True))
             held_out_maps(data, network, members, table, method.progress).save(out)
         if not _has_model(out, config):
             export_ensemble(method, network, results, probabilities, rule, metrics, out / "model")
+    method.write_extras(folds, results)
 
     circumstances = Circumstances(
         description.modality,
@@ -148,11 +152,26 @@ def _is_finished(out: Path, plan: Plan) -> bool:
     """Tell whether every result is there. One that was deleted is made again from the folds."""
     if not ((out / PREDICTIONS_FILE).exists() and (out / METRICS_FILE).exists()):
         return False
-    return not plan.entry.exported or ((out / MAPS_FILE).exists() and _has_model(out, plan.config))
+    if plan.entry.projects and not (out / MAPS_FILE).exists():
+        return False
+    if not plan.entry.exported or _has_model(out, plan.config):
+        return True
+    return bool(_folds_without_weights(out, plan))
+
+
+def _folds_without_weights(out: Path, plan: Plan) -> list[Path]:
+    """List the folds of release 0.1.0's SSM/PCA, which was another method and kept no model.
+
+    A finished study of it stands. An unfinished one is fitted again, so as not to mix the two.
+    """
+    if not (plan.baseline and plan.entry.exported):
+        return []
+    files = (out / cross_validation.FOLDS_FOLDER).glob("fold-*.npz")
+    return [file for file in files if not FoldResult.load(file).weights]
 
 
 def _delete_checkpoints(folder: Path) -> None:
-    """Only ours: the folder stays if the user has put something in it."""
+    """Delete our checkpoints. The folder stays if the user has put something in it."""
     output.delete_partial_files(folder)
     for file in folder.glob("*"):
         if _CHECKPOINT_NAME.fullmatch(file.name):
