@@ -33,6 +33,7 @@ ABLATIONS = (
     "network.asymmetry=1",
     "network.emphasis=0",
     "network.whitening=false",
+    "network.whitened_patterns=5",
     "network.maps=1",
     "pretraining.loss=none",
     "pretraining.loss=mse",

@@ -6,6 +6,7 @@ network:
   width: 24
   maps: 12
   map_side: 24
+  start_at_factors: true
   realign: true
   realign_step: 3
   asymmetry: 0.5
@@ -14,11 +15,11 @@ network:
   whitened_patterns: 12
   linear_probe: true
 pretraining:
-  learning_rate: 2.0e-2
+  learning_rate: 3.0e-3
   statistics_scans: 64
   batch_size: 8
   max_epochs: 2
-  least_batches: 40
+  least_batches: 25
   patience: 3
   cosine_decay: true
 finetuning:

@@ -46,6 +46,8 @@ class NetworkSettings(Section):
     """This and the rest are for ``deviation`` alone."""
     map_side: int | None = Field(None, ge=8)
     """The maps' longest side. With null they keep the scan's size, and the classifier halves it."""
+    start_at_factors: bool = False
+    """Start pretraining from weights that copy the targets' factors, and not from random ones."""
     realign: bool = True
     realign_step: PositiveInt = 1
     """Displacements are estimated at one voxel in this many along each axis, and interpolated."""

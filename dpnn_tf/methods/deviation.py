@@ -34,9 +34,12 @@ class Deviation(NetworkMethod):
         return config.network.linear_probe
 
     def fit_targets(self, batches: Iterable[tuple[tf.Tensor, np.ndarray]]) -> Targets:
-        """Factorise all the deviations together."""
+        """Factorise all the deviations together, and start the compression part there if asked."""
         deviations = np.concatenate([slices for slices, _ in batches])
-        return Targets.of_the_cohort(deviations, self.config.network.maps)
+        targets = Targets.of_the_cohort(deviations, self.config.network.maps)
+        if self.config.network.start_at_factors:
+            start_at_factors(self.trainer.network.compression, targets)
+        return targets
 
     @classmethod
     def describe_architecture(cls, config: Config, circumstances: Circumstances) -> str:
@@ -54,6 +57,8 @@ class Deviation(NetworkMethod):
             f". It compressed that along the left-right axis, through {settings.width} filters, "
             f"into {counted(settings.maps, 'sagittal map')}, which a linear layer classified."
         )
+        if settings.start_at_factors and config.pretraining.loss != "none":
+            text += " The compression's weights started from the leading left-right factors."
         if settings.emphasis:
             text += (
                 " That layer's inputs were weighted by their F statistic between the classes "
@@ -83,6 +88,27 @@ def _compression(shape: tuple[int, ...], settings: NetworkSettings) -> keras.Mod
     features = conv_block(slices, settings.width, 1, "compress1")
     features = conv_block(features, settings.maps, 1, "compress2", activation="sigmoid")
     return keras.Model(slices, features, name="compression")
+
+
+def start_at_factors(compression: keras.Model, targets: Targets) -> None:
+    """Set the weights so that the maps equal their targets to first order, as far as width allows.
+
+    A factor takes two filters, since ``relu(a) - relu(-a) = a``. The last batch norm brings a map
+    to unit variance, so its gain restores the map's size, allowing for the sigmoid's slope of 1/4.
+    """
+    assert targets.profiles is not None and targets.spreads is not None
+    first, second = (compression.get_layer(f"compress{n}_conv").kernel for n in (1, 2))
+    gain = compression.get_layer("compress2_norm").gamma
+    filters, mixing = first.numpy(), second.numpy()
+    for at in range(min(first.shape[-1] // 2, second.shape[-1])):
+        pair = [2 * at, 2 * at + 1]
+        factor = targets.profiles[:, at] / max(targets.spreads[at], 1e-3 * targets.high)
+        filters[0, 0][:, pair] = np.outer(factor, [1, -1])
+        mixing[0, 0, :, at] = 0
+        mixing[0, 0, pair, at] = 1, -1
+    first.assign(filters)
+    second.assign(mixing)
+    gain.assign(4 * targets.spreads / (targets.high - targets.low))
 
 
 def _classification(shape: tuple[int, ...], settings: NetworkSettings, classes: int) -> keras.Model:

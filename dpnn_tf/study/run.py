@@ -8,6 +8,7 @@ from pathlib import Path
 
 from data_tools.base import output
 from data_tools.base.findings import refusal
+from data_tools.base.parallel import one_blas_thread
 from data_tools.base.progress import Progress
 from data_tools.base.tables import write_table
 from data_tools.records.index import PreparedData
@@ -84,11 +85,12 @@ def _finish(
     data, config, out = method.data, plan.config, method.folder
     index = data.index
     fitter = RuleFitter(data, config.study.target_error)
-    table = cross_validation.out_of_fold_predictions(index, folds, results, fitter)
-    metrics = compute_metrics(table, index.classes)
-    # To the ensemble every scan is a training scan, so all of them may set its rule.
-    probabilities, _ = as_arrays(of_the_classes(table), index.classes)
-    rule = fitter.fit(index.labelled, index.others, index.labelled, probabilities)
+    with one_blas_thread():
+        table = cross_validation.out_of_fold_predictions(index, folds, results, fitter)
+        metrics = compute_metrics(table, index.classes)
+        # To the ensemble every scan is a training scan, so all of them may set its rule.
+        probabilities, _ = as_arrays(of_the_classes(table), index.classes)
+        rule = fitter.fit(index.labelled, index.others, index.labelled, probabilities)
     if plan.entry.exported:
         network = method.build(config, index.preprocessing, len(index.classes))
         if plan.entry.projects and not (out / MAPS_FILE).exists():

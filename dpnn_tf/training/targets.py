@@ -21,6 +21,8 @@ class Targets:
     high: np.ndarray
     profiles: np.ndarray | None = None
     """``[x, maps]``."""
+    spreads: np.ndarray | None = None
+    """Each map's root mean square, before it is scaled."""
 
     @classmethod
     def of_each_scan(cls, stored: np.ndarray) -> Self:
@@ -32,9 +34,10 @@ class Targets:
         profiles = np.zeros((slices.shape[-1], maps), np.float32)
         rank = min(profiles.shape)
         profiles[:, :rank] = left_right_profiles(np.moveaxis(slices, -1, 0), rank)
+        spreads = np.sqrt(np.square(slices @ profiles).mean(axis=(0, 1, 2), dtype=float))
         # One scale for all, so that a lesser map's noise is not blown up to the first one's size.
-        limit = 6 * np.sqrt(np.square(slices @ profiles[:, 0]).mean()) + 1e-6
-        return cls(-limit, limit, profiles)
+        limit = np.float32(6 * spreads[0] + 1e-6)
+        return cls(np.array(-limit), np.array(limit), profiles, spreads)
 
     def __call__(self, slices: tf.Tensor, stored: np.ndarray) -> tf.Tensor:
         maps = stored if self.profiles is None else tf.matmul(slices, self.profiles)

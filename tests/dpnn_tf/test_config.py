@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from data_tools.base.findings import RefusalError
@@ -14,6 +16,7 @@ def changes(recipe, base="paper"):
 def test_the_papers_baselines_differ_from_it_in_one_key():
     assert changes("bl1") == {"pretraining.loss": "mse"}
     assert changes("bl2") == {"pretraining.loss": "none"}
+    assert changes("paper-weighted") == {"finetuning.balance_classes": True}
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -123,3 +126,11 @@ def test_a_config_named_like_a_baseline_trains_its_network(data):
 def test_two_overrides_of_one_mapping_merge():
     overrides = ["data.class_map={MSA-P: MSA}", "data.class_map={MSA-C: MSA}"]
     assert load_config("default", overrides).data.class_map == {"MSA-P": "MSA", "MSA-C": "MSA"}
+
+
+def test_a_released_runs_config_means_what_it_did():
+    config = load_config(Path(__file__).with_name("format_1") / "run" / "config.yaml")
+    network = config.network
+    assert (network.map_side, network.realign_step, network.whitened_patterns) == (None, 1, 5)
+    assert not network.start_at_factors
+    assert (network.linear_probe, config.pretraining.statistics_scans) == (False, 400)

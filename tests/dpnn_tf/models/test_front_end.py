@@ -51,3 +51,10 @@ def test_the_exported_mean_does_not_outline_one_patients_lesion():
     masks[:5, 0], masks[0, 11] = 1, 1
     mean = adapted(Standardise(False), masks).mean.numpy()
     assert mean[0].all() and not mean[8:].any()
+
+
+def test_windows_at_every_third_voxel_realign_as_those_at_every_voxel_do():
+    brain = ndimage.gaussian_filter(anatomy_on(MNI_GRID.with_voxel_size(4)).uptake, 0.8)[None]
+    moved = ndimage.shift(brain, (0, 0.3, -0.3, 0.2), mode="nearest").astype("f4")
+    every, third = (adapted(Realign(step), brain)(moved) for step in (1, 3))
+    assert np.linalg.norm(third - every) < 0.02 * np.linalg.norm(moved - brain)

@@ -6,10 +6,12 @@ from scipy.special import softmax
 from data_tools.scan.grid import MNI_GRID, Grid
 from data_tools.scan.settings import Preprocessing
 from dpnn_tf.config import NetworkSettings
+from dpnn_tf.methods.deviation import start_at_factors
 from dpnn_tf.models.adaptive import adapt, is_adaptive
 from dpnn_tf.models.emphasis import EmphasisAndWhitening
 from dpnn_tf.models.ensemble import build_ensemble
 from dpnn_tf.models.folding import folded_copy
+from dpnn_tf.training.targets import Targets
 from tests.dpnn_tf.networks import build_network
 
 SMALL = Grid(shape=(17, 20, 13), voxel_mm=8, origin_mm=(0, 0, 0))
@@ -65,6 +67,16 @@ def test_the_folded_ensemble_is_the_mean_of_its_calibrated_members(kind):
         isinstance(layer, keras.layers.BatchNormalization | EmphasisAndWhitening)
         for layer in ensemble._flatten_layers()
     )
+
+
+def test_a_compression_part_that_starts_at_the_factors_gives_their_maps():
+    compression = network_on(SMALL, kind="deviation").compression
+    rng = np.random.default_rng(0)
+    slices = (rng.normal(size=(8, 20, 13, 17)) * np.linspace(2, 0.2, 17)).astype("f4")
+    targets = Targets.of_the_cohort(slices, maps=12)
+    start_at_factors(compression, targets)
+    error = compression(slices, training=True) - targets(slices, None)
+    assert np.std(error) < 0.1 * np.std(targets(slices, None))
 
 
 def test_folding_keeps_skip_connections_biases_shared_layers_and_nested_models():

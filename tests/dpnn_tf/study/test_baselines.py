@@ -119,9 +119,7 @@ def test_controls_of_no_class_shape_the_components_and_other_diagnoses_do_not(pr
     assert np.abs(logits_with("HC") - alone).max() > 1e-3
 
 
-def test_the_first_releases_ssm_pca_stands_or_is_fitted_again(
-    prepared, linear, tmp_path
-):
+def test_the_first_releases_ssm_pca_stands_or_is_fitted_again(prepared, linear, tmp_path):
     ignored = shutil.ignore_patterns("model")
     old = shutil.copytree(linear["ssm-pca"].folder, tmp_path / "ssm-pca", ignore=ignored)
     for file in (old / "folds").iterdir():
