@@ -11,6 +11,7 @@ from data_tools.base.output import atomic
 from data_tools.base.privacy import MIN_SUBJECTS_PER_GROUP, MIN_SUBJECTS_PER_VOXEL
 from data_tools.base.tables import write_table
 from data_tools.cohort.diagnoses import is_control
+from data_tools.records.index import ScanEntry
 from data_tools.scan.filters import filter_axes
 from data_tools.scan.settings import Preprocessing
 from data_tools.scan.volume import nifti_image
@@ -77,7 +78,9 @@ class SsmPca(LinearMethod):
 
     def _write_scores(self, folds: Sequence[Fold], results: Sequence[FoldResult]) -> None:
         """Write z-scores against the healthy controls or, with too few, against all the scans."""
-        index, logits, fold_of = self.data.index, {}, {}
+        index = self.data.index
+        logits: dict[ScanEntry, np.ndarray] = {}
+        fold_of: dict[ScanEntry, str] = {}
         for fold, result in zip(folds, results, strict=True):
             logits.update(zip(fold.test, result.test_logits / result.temperature, strict=True))
             fold_of.update(dict.fromkeys(fold.test, fold.label))

@@ -64,7 +64,7 @@ def tune(
         for training, validation in fold.inner:
             scorers, cross, _ = models(training, validation)
             by_split.append([scorer(cross) for scorer in scorers])
-        inner = np.concatenate(by_split, axis=1)
+        inner: np.ndarray = np.concatenate(by_split, axis=1)
         best = int(np.argmin([_balanced_loss(logits, labels) for logits in inner]))
         scorers, cross, scale = models(fold.training, fold.test)
         chosen = next(islice(scorers, best, None))
