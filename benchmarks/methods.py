@@ -55,8 +55,7 @@ def resampled_scores(data, methods, recipe, folder, score):
 
 def resampled(data, probabilities, score):
     scans = data.index.labelled
-    resamples = statistics.resample_subjects([scan.subject for scan in scans])
-    weights = np.vstack([np.ones(len(scans)), resamples])
+    weights = statistics.bootstrap_weights([scan.person for scan in scans])
     return score(probabilities, class_indices(scans, data.index.classes), weights)
 
 
