@@ -2,32 +2,35 @@
 
 import tempfile
 
+from benchmarks.cohorts import cohort, options_with_work
 from benchmarks.processes import DPNN, measure
 
-COHORTS = {"30 scans": ("PD=10,MSA=10,PSP=10", 0), "257 + 1,077": ("PD=136,MSA=91,PSP=30", 1077)}
-PREPARE = "prepare cohort/labels.csv {pool} --out data"
+COHORTS = ("30", "257")
 COMMANDS = {
-    "simulate": "simulate --out cohort --counts {counts} --unlabelled {unlabelled} --seed 41",
-    "prepare": PREPARE,
-    "prepare again": PREPARE,
+    "prepare": "prepare {sheet} --out data",
+    "prepare again": "prepare {sheet} --out data",
     "train": "train data --out run",
-    "compare, linear": "compare data --out compared --methods ssm-pca,tensor-svm",
+    "compare, linear": "compare data --out compared --methods ssm-pca,regions",
     "report": "report run",
     "export": "export run --to base",
-    "evaluate": "evaluate base cohort/labels.csv --out evaluated",
-    "predict": "predict base cohort/scans --out answers.csv",
-    "predict --report, 1": "predict base cohort/scans/sim41-0001.nii.gz --report pages",
+    "evaluate": "evaluate base {sheet} --out evaluated",
+    "adapt": "adapt base {sheet} --out adapted",
+    "predict": "predict base {scans} --out answers.csv",
+    "predict --report, 1": "predict base {scan} --report pages",
+    "quantify": "quantify {scans} --out quantified",
 }
 
 
 def main() -> None:
-    print(f"{'':20}" + "".join(f"{name:>22}" for name in COHORTS))
+    work = options_with_work(__doc__).parse_args().work
+    print(f"{'':20}" + "".join(f"{name:>16} scans" for name in COHORTS))
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
         for name, command in COMMANDS.items():
             costs = []
-            for folder, (counts, unlabelled) in zip((small, large), COHORTS.values(), strict=True):
-                pool = "--unlabelled cohort/unlabelled" if unlabelled else ""
-                arguments = command.format(counts=counts, unlabelled=unlabelled, pool=pool).split()
+            for folder, size in zip((small, large), COHORTS, strict=True):
+                sheet, scans = (cohort(work, size) / part for part in ("labels.csv", "scans"))
+                inputs = {"sheet": sheet, "scans": scans, "scan": min(scans.iterdir())}
+                arguments = [word.format(**inputs) for word in command.split()]
                 costs.append(measure([DPNN, *arguments], cwd=folder))
             print(f"{name:20}" + "".join(f"{cost!s:>22}" for cost in costs), flush=True)
 

@@ -3,16 +3,19 @@
 import random
 import subprocess
 import tempfile
+from itertools import product
 from pathlib import Path
 
 from benchmarks.processes import DPNN, measure
 from data_tools.simulator import simulate
 
 COMMANDS = (
-    ("prepare ../cohort/labels.csv --unlabelled ../cohort/unlabelled --config demo --out data", 8),
-    ("train data --out run", 10),
-    ("compare data --out compared --methods ssm-pca,bl2 --set finetuning.max_epochs=3", 6),
-    ("export run --to base", 6),
+    ("prepare ../cohort/labels.csv --unlabelled ../cohort/unlabelled --config demo --out data", 6),
+    ("train data --out run", 6),
+    ("compare data --out compared --methods ssm-pca,regions", 4),
+    ("export run --to base", 4),
+    ("adapt base ../local/labels.csv --out adapted", 4),
+    ("quantify ../local/scans --controls ../healthy/scans --out quantified", 4),
 )
 
 
@@ -35,6 +38,8 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         calm, killed = Path(scratch, "calm"), Path(scratch, "killed")
         simulate(Path(scratch, "cohort"), {"PD": 30, "MSA": 20, "PSP": 10}, 60, voxel_mm=4)
+        simulate(Path(scratch, "local"), {"PD": 8, "MSA": 5, "PSP": 3}, seed=1, voxel_mm=4)
+        simulate(Path(scratch, "healthy"), {"HC": 12}, seed=2, voxel_mm=4)
         for folder in (calm, killed):
             folder.mkdir()
         for command, attempts in COMMANDS:
@@ -45,13 +50,12 @@ def main():
             kills = sum(kill_after(wait, command, killed) for wait in waits)
             finish(command, killed)
             print(f"{command.split()[0]}: killed {kills} times", flush=True)
-        for table in sorted(calm.rglob("predictions.csv")):
-            same = table.read_bytes() == (killed / table.relative_to(calm)).read_bytes()
-            print(f"{table.relative_to(calm)}: {'identical' if same else 'DIFFERENT'}")
-        for folder in (calm, killed):
-            finish("predict base ../cohort/scans --out answers.csv", folder)
-        same = (calm / "answers.csv").read_bytes() == (killed / "answers.csv").read_bytes()
-        print(f"the exports' answers: {'identical' if same else 'DIFFERENT'}")
+        for folder, model in product((calm, killed), ("base", "adapted")):
+            finish(f"predict {model} ../local/scans --out {model}-answers.csv", folder)
+        for pattern in ("predictions.csv", "*-answers.csv", "regions.csv"):
+            for table in sorted(calm.rglob(pattern)):
+                same = table.read_bytes() == (killed / table.relative_to(calm)).read_bytes()
+                print(f"{table.relative_to(calm)}: {'identical' if same else 'DIFFERENT'}")
 
 
 if __name__ == "__main__":

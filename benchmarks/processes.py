@@ -15,7 +15,8 @@ import resource, subprocess, sys, time
 start = time.perf_counter()
 status = subprocess.run(sys.argv[1:], stdout=sys.stderr).returncode
 seconds = time.perf_counter() - start
-print(status, seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(status, seconds, usage.ru_maxrss / 1e6, usage.ru_utime + usage.ru_stime)
 """
 
 
@@ -23,6 +24,7 @@ class Cost(NamedTuple):
     seconds: float
     peak_gb: float
     """Of the largest single process."""
+    cpu_seconds: float
 
     def __str__(self) -> str:
         return f"{self.seconds:6.2f} s, {self.peak_gb:.2f} GB"

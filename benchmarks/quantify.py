@@ -17,6 +17,7 @@ import nibabel
 import numpy as np
 import pandas as pd
 
+from benchmarks.cohorts import write_template
 from data_tools.norms.measurement import PREPROCESSING, Measurement
 from data_tools.norms.normal_range import NormalRange
 from data_tools.norms.regional import RegionalNorms, find_abnormality
@@ -24,9 +25,7 @@ from data_tools.norms.uptake import REFERENCE_NAMES, Reference
 from data_tools.scan.grid import MNI_GRID
 from data_tools.scan.preprocess import preprocess_all
 from data_tools.scan.regions import region_labels
-from data_tools.scan.resampling import resample
-from data_tools.scan.space.template import TEMPLATE_GRID, brain_mask, uptake_of
-from data_tools.scan.volume import Volume
+from data_tools.scan.space.template import brain_mask
 from data_tools.simulator import simulate
 from dpnn_tf.quantification import quantify
 from tests.synthetic.losses import with_parietal_loss
@@ -116,8 +115,7 @@ def report_speed(folder: Path, controls: Path, ants_python: str | None) -> None:
         seconds[name] = (time.process_time() - start) / len(scans)
         print(f"  {name:32} {seconds[name]:.2f} s a scan")
     if ants_python:
-        uptake = resample(Volume(uptake_of(None), TEMPLATE_GRID.voxel_to_world), MNI_GRID)
-        nibabel.Nifti1Image(uptake, MNI_GRID.voxel_to_world).to_filename(folder / "template.nii")
+        write_template(folder / "template.nii")
         nibabel.Nifti1Image(*region_labels()).to_filename(folder / "atlas.nii")
         command = [ants_python, "-c", PEER, folder / "template.nii", folder / "atlas.nii"]
         one_thread = {**os.environ, "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": "1"}

@@ -18,15 +18,13 @@ import nibabel
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks.cohorts import write_template
 from data_tools.scan.grid import MNI_GRID
 from data_tools.scan.preprocess import preprocess
 from data_tools.scan.reading.loading import read_volume
-from data_tools.scan.resampling import resample
 from data_tools.scan.settings import PREPROCESSING_VERSION, Preprocessing
 from data_tools.scan.space.fit import displacement_mm
 from data_tools.scan.space.registration import register
-from data_tools.scan.space.template import TEMPLATE_GRID, uptake_of
-from data_tools.scan.volume import Volume
 from data_tools.settings import ReadingOptions
 from data_tools.simulator import Simulator
 from tests.synthetic.poses import in_scanner, random_pose
@@ -58,9 +56,7 @@ def ours(paths: list[Path]) -> Timed:
 
 def ants(python: str, kind: str, paths: list[Path]) -> Timed:
     """To the same template, at 2 mm, since ANTs' pyramid shrinks it up to six times."""
-    fixed = paths[0].with_name("template.nii")
-    uptake = resample(Volume(uptake_of(None), TEMPLATE_GRID.voxel_to_world), MNI_GRID)
-    nibabel.Nifti1Image(uptake, MNI_GRID.voxel_to_world).to_filename(fixed)
+    fixed = write_template(paths[0].with_name("template.nii"))
     lines = subprocess.check_output(
         [python, "-c", ANTS_PEER, kind, fixed, *paths],
         env={**os.environ, "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": "1"},

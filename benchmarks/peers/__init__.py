@@ -1,0 +1,1 @@
+"""Scripts that a capable user would write in place of our commands. They check nothing."""
