@@ -9,7 +9,7 @@ import pandas as pd
 
 from data_tools.base.findings import refusal
 from data_tools.base.progress import SILENT, Progress
-from data_tools.cohort import find_scans
+from data_tools.scan.reading.files import find_scans
 from data_tools.scan.volume import nifti_image
 from data_tools.settings import ReadingOptions
 from dpnn_tf.study.predictions import probability_columns

@@ -18,7 +18,7 @@ from data_tools.base.progress import SILENT, Progress
 from data_tools.base.tables import write_table
 from data_tools.norms import controls as healthy
 from data_tools.norms.comparison import Norms
-from data_tools.norms.listing import UPTAKE_SUFFIX, Z_SUFFIX, ListedScan, list_controls, list_scans
+from data_tools.norms.listing import ListedScan, list_controls, list_scans
 from data_tools.norms.measurement import PREPROCESSING, Measurement
 from data_tools.norms.regional import regional_table
 from data_tools.norms.uptake import (
@@ -29,6 +29,7 @@ from data_tools.norms.uptake import (
     regional_uptake,
 )
 from data_tools.scan.preprocess import Preprocessed, preprocess_all
+from data_tools.scan.reading.files import UPTAKE_SUFFIX, Z_SUFFIX
 from data_tools.scan.reading.options import ReadingOptions
 from data_tools.scan.volume import nifti_image
 from dpnn_tf.config import Overrides, load_config

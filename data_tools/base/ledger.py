@@ -26,7 +26,7 @@ def is_document(path: Path) -> bool:
     return path.suffix.lower() in _DOCUMENT_SUFFIXES and not path.name.startswith(".")
 
 
-def sha256_of(path: Path) -> str:
+def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -49,7 +49,7 @@ class Entry(NamedTuple):
 
     @classmethod
     def of(cls, name: str, file: Path, *, in_place: bool) -> Self:
-        return cls(name, stamp_of(file), sha256_of(file), in_place)
+        return cls(name, stamp_of(file), file_sha256(file), in_place)
 
 
 def text_of(entries: Iterable[Entry]) -> str:
@@ -83,7 +83,7 @@ class Ledger:
         for entry in reversed(versions):
             if entry.stamp == stamp and file.stat().st_size > _ALWAYS_HASHED_BYTES:
                 return entry
-        sha256 = sha256_of(file)
+        sha256 = file_sha256(file)
         return next((e._replace(stamp=stamp) for e in versions[::-1] if e.sha256 == sha256), None)
 
     def was_changed(self, name: str) -> bool:

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from data_tools.base import ledger
 from data_tools.base.findings import Finding, refusal, stop_on_errors
-from data_tools.base.ledger import LEDGER_FILE, Entry, Ledger, is_document, sha256_of
+from data_tools.base.ledger import LEDGER_FILE, Entry, Ledger, file_sha256, is_document
 
 MARKER = ".dpnn"
 REPLACED_FOLDER = "replaced"
@@ -38,7 +38,7 @@ def atomic(path: Path, *, guarded: bool = False) -> Iterator[Path]:
             if path.is_file():
                 known = Ledger(folder)
                 _stop_if_changed(known, [name])
-                if name not in known.versions and sha256_of(path) != sha256_of(partial):
+                if name not in known.versions and file_sha256(path) != file_sha256(partial):
                     _keep_copy(path)
             ledger.append(folder, Entry.of(name, partial, in_place=False))
         partial.replace(path)
@@ -177,7 +177,7 @@ def _stop_if_changed(known: Ledger, names: Iterable[str]) -> None:
 
 def _keep_copy(path: Path) -> Path:
     """Copy a file to a name that only the same contents would get."""
-    copy = path.parent / REPLACED_FOLDER / f"{sha256_of(path)[:8]}-{path.name}"
+    copy = path.parent / REPLACED_FOLDER / f"{file_sha256(path)[:8]}-{path.name}"
     copy.parent.mkdir(exist_ok=True)
     if not copy.exists():
         partial = path.with_name(f"{_PARTIAL}{os.getpid()}-{copy.name}")
@@ -188,7 +188,7 @@ def _keep_copy(path: Path) -> Path:
 def _drop_needless(copies: dict[Path, Path]) -> None:
     """Delete the copies whose originals are as they were."""
     for original, copy in copies.items():
-        if original.is_file() and sha256_of(original) == sha256_of(copy):
+        if original.is_file() and file_sha256(original) == file_sha256(copy):
             copy.unlink()
         if not any(copy.parent.iterdir()):
             copy.parent.rmdir()

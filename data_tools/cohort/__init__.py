@@ -3,12 +3,10 @@
 from data_tools.cohort.diagnoses import is_control
 from data_tools.cohort.listing import Cohort, CohortScan
 from data_tools.cohort.sources import read_cohort, read_partly_labelled, read_unlabelled
-from data_tools.scan.reading.files import find_scans
 
 __all__ = [
     "Cohort",
     "CohortScan",
-    "find_scans",
     "is_control",
     "read_cohort",
     "read_partly_labelled",

@@ -17,8 +17,6 @@ from data_tools.cohort.spelling import (
 )
 from data_tools.settings import DataSettings
 
-__all__ = ["normalised", "subject_key"]
-
 _MANGLED_BY_EXCEL = re.compile(
     r"\d([.,]\d+)?[Ee]\+\d+|\d{4}-\d\d-\d\d 00:00:00"
     r"|\d\d?-(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"

@@ -96,6 +96,12 @@ class Cohort:
     unused_columns: tuple[str, ...] = ()
 
 
+def is_simulated(paths: Iterable[Path]) -> bool:
+    """Tell whether any folder above these paths holds `SIMULATED_MARKER`."""
+    folders = {folder for path in paths for folder in path.absolute().parents}
+    return any((folder / SIMULATED_MARKER).exists() for folder in folders)
+
+
 def as_dropped(findings: Iterable[Finding]) -> list[Finding]:
     """Turn errors into advice, for a user who has asked to go on without what is refused."""
     return [

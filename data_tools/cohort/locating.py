@@ -5,12 +5,12 @@ from pathlib import Path
 
 from data_tools.base.findings import Finding, RefusalError, refusal
 from data_tools.cohort import folders, matching
-from data_tools.cohort.cells import TEXT_SUFFIXES, WORKBOOK_SUFFIXES
 from data_tools.cohort.header_search import Labels
 from data_tools.cohort.listing import Listing, Row, some_of
 from data_tools.cohort.owners import check_owners
 from data_tools.cohort.sheets import read_sheet
 from data_tools.cohort.spelling import normalised
+from data_tools.cohort.tables import sheets_in
 from data_tools.scan.reading.files import find_scans, is_hidden, is_image, scans_among
 from data_tools.settings import DataSettings
 
@@ -80,12 +80,11 @@ def _from_any_folder(folder: Path, settings: DataSettings) -> Listing:
 
 def _cohort_sheets_in(folder: Path, settings: DataSettings) -> Iterator[tuple[Path, list[Row]]]:
     """Yield each sheet in the folder that lists diagnoses, with its rows."""
-    for sheet in sorted(folder.iterdir()):
-        if sheet.suffix.lower() in TEXT_SUFFIXES + WORKBOOK_SUFFIXES and not is_hidden(sheet.name):
-            try:
-                yield sheet, read_sheet(sheet, settings, "required").rows
-            except RefusalError:
-                continue
+    for sheet in sheets_in(folder):
+        try:
+            yield sheet, read_sheet(sheet, settings, "required").rows
+        except RefusalError:
+            continue
 
 
 def _from_sheet(sheet: Path, settings: DataSettings, labels: Labels, ignore: set[Path]) -> Listing:

@@ -5,7 +5,15 @@ from pathlib import Path
 
 from data_tools.base.findings import Finding, RefusalError
 from data_tools.cohort import diagnoses, labels
-from data_tools.cohort.listing import SIMULATED_MARKER, Cohort, CohortScan, Listing, Row, as_dropped
+from data_tools.cohort.listing import (
+    SIMULATED_MARKER,
+    Cohort,
+    CohortScan,
+    Listing,
+    Row,
+    as_dropped,
+    is_simulated,
+)
 from data_tools.cohort.locating import list_source
 from data_tools.settings import DataSettings
 
@@ -100,12 +108,12 @@ def _cohort(source: Path, listing: Listing, settings: DataSettings) -> Cohort:
     of_rows = [finding for row in rows for finding in row.findings]
     if settings.drop_refused:
         of_rows = as_dropped(of_rows)
-    around = {folder for row in rows if row.file for folder in row.file.absolute().parents}
-    around.add(source if source.is_dir() else source.parent)
+    folder = source if source.is_dir() else source.parent
+    files = [row.file for row in rows if row.file]
     return Cohort(
         scans=tuple(_scan_of(row, row.file) for row in rows if row.file and not row.findings),
         findings=(*of_rows, *listing.findings),
-        simulated=any((folder / SIMULATED_MARKER).exists() for folder in around),
+        simulated=(folder / SIMULATED_MARKER).exists() or is_simulated(files),
         refused=tuple(row for row in rows if row.findings),
         columns=listing.columns,
         unused_columns=listing.unused_columns,

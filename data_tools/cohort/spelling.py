@@ -13,26 +13,10 @@ _VISIT = re.compile(
     r"|(visit|session|ses|time[-_ ]?point|tp)[-_ ]?0?\d(?!\d))(?![^\W\d_])\)?",
     re.IGNORECASE,
 )
-_GENERIC_WORDS = frozenset(
-    [
-        "pet",
-        "fdg",
-        "ct",
-        "brain",
-        "scan",
-        "scans",
-        "image",
-        "img",
-        "data",
-        "nii",
-        "dicom",
-        "patient",
-        "pat",
-        "subject",
-        "sub",
-        "case",
-    ]
-)
+_GENERIC_WORDS = {
+    *("pet", "fdg", "ct", "brain", "scan", "scans", "image", "img", "data", "nii", "dicom"),
+    *("patient", "pat", "subject", "sub", "case"),
+}
 
 
 def normalised(text: str) -> str:

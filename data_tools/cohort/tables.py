@@ -11,11 +11,22 @@ from xml.etree.ElementTree import ParseError
 
 from data_tools.base.findings import refusal
 from data_tools.cohort.cells import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, Line, Table, clean
+from data_tools.scan.reading.files import is_hidden
 
 MAX_SHEET_BYTES = 200_000_000
 """For a workbook, once unzipped."""
 
 _SAVE_AGAIN = 'Save it as an Excel workbook (.xlsx) or as "CSV UTF-8".'
+
+
+def is_sheet(path: Path) -> bool:
+    """Tell whether a path is named as a CSV, TSV or Excel file."""
+    return path.suffix.lower() in TEXT_SUFFIXES + WORKBOOK_SUFFIXES and not path.is_dir()
+
+
+def sheets_in(folder: Path) -> list[Path]:
+    """List the sheets that lie directly in a folder."""
+    return sorted(path for path in folder.iterdir() if is_sheet(path) and not is_hidden(path.name))
 
 
 @contextmanager

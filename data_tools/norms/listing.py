@@ -1,6 +1,5 @@
 """Which scans are to be quantified, and which scans of a source are healthy controls."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -12,20 +11,16 @@ from data_tools.base.findings import Finding, RefusalError, refusal
 from data_tools.cohort import (
     Cohort,
     CohortScan,
-    find_scans,
     is_control,
     read_partly_labelled,
     read_unlabelled,
 )
 from data_tools.cohort.diagnoses import names_a_disease
-from data_tools.cohort.listing import SIMULATED_MARKER, some_of
-from data_tools.cohort.tables import TEXT_SUFFIXES, WORKBOOK_SUFFIXES
-from data_tools.scan.reading.files import is_hidden, scan_name
+from data_tools.cohort.listing import is_simulated, some_of
+from data_tools.cohort.tables import is_sheet, sheets_in
+from data_tools.scan.reading.files import find_scans, name_to_show
 from data_tools.scan.reading.loading import Scan
 from data_tools.settings import DataSettings
-
-UPTAKE_SUFFIX, Z_SUFFIX = "-mni.nii.gz", "-z.nii.gz"
-"""Each follows ten hexadecimal digits in the name of an image that `dpnn quantify` writes."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +49,7 @@ def list_scans(
     for number, source in enumerate(sources, start=1):
         if isinstance(source, SpatialImage):
             found = [ListedScan(source.get_filename() or "", f"image {number}", source)]
-        elif _is_sheet(Path(source)):
+        elif is_sheet(Path(source)):
             cohort = read_unlabelled(Path(source), settings)
             found = list(_in_sheet(Path(source), cohort))
             advice += [finding for finding in cohort.findings if finding.severity == "advice"]
@@ -67,18 +62,14 @@ def list_scans(
     return list(listed.values()), advice
 
 
-def _is_sheet(path: Path) -> bool:
-    return path.suffix.lower() in TEXT_SUFFIXES + WORKBOOK_SUFFIXES and not path.is_dir()
-
-
 def _at_path(path: Path) -> list[ListedScan]:
-    """A folder without scans stays in the list, to be refused in its turn."""
+    """List the scans at a path. A folder without any is listed itself, to be refused later."""
     try:
         files = find_scans(path)
     except RefusalError as error:
         return [ListedScan(str(path), path.name, error)]
     return [
-        ListedScan(str(file), _name_from(file), file, simulated=_is_simulated(file))
+        ListedScan(str(file), name_to_show(file.absolute()), file, simulated=is_simulated([file]))
         for file in files or [path]
     ]
 
@@ -90,17 +81,6 @@ def _in_sheet(sheet: Path, cohort: Cohort) -> Iterator[ListedScan]:
         yield ListedScan(row.path or row.where, row.subject, RefusalError(*row.findings))
     if errors := _errors_of_whole(cohort):
         yield ListedScan(str(sheet), sheet.name, RefusalError(*errors))
-
-
-def _name_from(file: Path) -> str:
-    """A name without a digit, such as ``pet.nii``, leaves it to its folder to say whose it is."""
-    file = file.absolute()
-    name = scan_name(file)
-    return name if re.search(r"\d", name) else f"{file.parent.name}/{name}"
-
-
-def _is_simulated(file: Path) -> bool:
-    return any((folder / SIMULATED_MARKER).exists() for folder in file.absolute().parents)
 
 
 def list_controls(source: Path, settings: DataSettings) -> Cohort:
@@ -146,7 +126,7 @@ def _labels_in(cohort: Cohort) -> set[str]:
 
 def _with_diagnoses_beside(folder: Path, unlabelled: Cohort, settings: DataSettings) -> Cohort:
     """Before all of a folder is taken for healthy, heed a sheet in it and its subfolders' names."""
-    sheets = [path for path in folder.iterdir() if _is_sheet(path) and not is_hidden(path.name)]
+    sheets = sheets_in(folder)
     read = {sheet.name: read_partly_labelled(sheet, settings) for sheet in sheets}
     labelled = {name: cohort for name, cohort in read.items() if _labels_in(cohort) - {""}}
     if len(labelled) > 1:

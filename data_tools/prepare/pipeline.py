@@ -8,7 +8,7 @@ from pathlib import Path
 from types import MappingProxyType
 
 from data_tools.base.findings import Finding, RefusalError, refusal, stop_on_errors
-from data_tools.base.ledger import sha256_of
+from data_tools.base.ledger import file_sha256
 from data_tools.base.output import write_text
 from data_tools.base.parallel import one_blas_thread, ordered_map
 from data_tools.base.progress import SILENT, Progress
@@ -131,7 +131,7 @@ def _read_sources(source: Path, pool: Path | None, settings: DataSettings) -> tu
 def _sheet_sha256(source: Path) -> str | None:
     """Hash the sheet. Return "" for a folder or a locked file, and None if nothing is there."""
     try:
-        return sha256_of(source)
+        return file_sha256(source)
     except FileNotFoundError:
         return None
     except OSError:

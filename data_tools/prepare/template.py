@@ -7,7 +7,7 @@ from data_tools.scan.grid import MNI_GRID
 from data_tools.scan.preprocess import preprocess
 from data_tools.scan.resampling import resample
 from data_tools.scan.settings import Preprocessing, Template
-from data_tools.scan.space.template import TEMPLATE_GRID, mean_template, uptake_of
+from data_tools.scan.space.template import TEMPLATE_GRID, template_from, uptake_of
 from data_tools.scan.volume import Volume
 from data_tools.settings import DataSettings
 
@@ -18,7 +18,7 @@ def users_template(settings: DataSettings) -> Template | None:
         return None
     plain = Preprocessing(modality="fdg", grid=MNI_GRID, intensity="global_mean")
     image = preprocess(Path(settings.template).expanduser(), plain, settings.reading)
-    return mean_template([Volume(image.unmasked, MNI_GRID.voxel_to_world)], "user")
+    return template_from(Volume(image.unmasked, MNI_GRID.voxel_to_world))
 
 
 def save_template_thumbnail(out: Path, preprocessing: Preprocessing) -> None:

@@ -12,8 +12,8 @@ from data_tools.base.findings import Finding, RefusalError, refusal, stop_on_err
 from data_tools.base.progress import Progress
 from data_tools.base.tables import write_table
 from data_tools.cohort import Cohort, CohortScan
-from data_tools.cohort.labels import normalised
 from data_tools.cohort.listing import some_of
+from data_tools.cohort.spelling import normalised
 from data_tools.records.seen import SeenScans
 from data_tools.settings import DataSettings, ReadingOptions
 from dpnn_tf.study import overlap

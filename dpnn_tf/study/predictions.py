@@ -10,7 +10,7 @@ import pandas as pd
 
 from data_tools.base.tables import read_table
 from data_tools.cohort.headings import COVARIATES
-from data_tools.cohort.labels import subject_key
+from data_tools.cohort.spelling import subject_key
 
 PREDICTIONS_FILE = "predictions.csv"
 

@@ -10,8 +10,8 @@ from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
 from data_tools.base.findings import refusal
+from data_tools.base.ledger import file_sha256
 from data_tools.records.framing import frame
-from data_tools.scan.reading.files import file_sha256
 from serving.card import ModelCard
 from serving.export.graph import Graph
 from serving.export.signatures import ModelParts, trace_signatures

@@ -13,8 +13,8 @@ from filelock import FileLock
 from pydantic import field_validator
 
 from data_tools.base.findings import refusal
+from data_tools.base.ledger import file_sha256
 from data_tools.base.schema import Section, Stored
-from data_tools.scan.reading.files import file_sha256
 from serving.card import ModelCard
 
 GRAPH_FILE = "saved_model.pb"

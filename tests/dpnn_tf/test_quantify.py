@@ -10,8 +10,8 @@ from nibabel.affines import apply_affine
 
 from data_tools.base.findings import RefusalError
 from data_tools.base.progress import Progress
-from data_tools.cohort import find_scans
 from data_tools.scan.grid import MNI_GRID
+from data_tools.scan.reading.files import find_scans
 from data_tools.scan.regions import regional_means
 from data_tools.simulator import simulate
 from dpnn_tf.cli import main

@@ -13,7 +13,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from data_tools.base.findings import RefusalError
-from data_tools.scan.reading.files import file_sha256
+from data_tools.base.ledger import file_sha256
 from serving import predictor
 from serving.backend import InvalidInputError
 from serving.export.versions import GRAPH_FILE, MANIFEST_FILE

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from data_tools.base.findings import refusal
+from data_tools.base.ledger import file_sha256
 from data_tools.scan.reading.dicom.choice import choose_series
 from data_tools.scan.reading.dicom.discs import dicom_scans
 from data_tools.scan.reading.dicom.parsing import is_dicom
@@ -13,17 +14,17 @@ from data_tools.scan.reading.dicom.series import Series
 from data_tools.scan.reading.side_files import SideFiles
 from data_tools.scan.reading.unopened import unopened_scans
 
-ATTRIBUTION_SUFFIX = "-attribution.nii.gz"
-"""It follows ten hexadecimal digits in the name of each map that `dpnn predict` writes."""
+ATTRIBUTION_SUFFIX, UPTAKE_SUFFIX, Z_SUFFIX = "-attribution.nii.gz", "-mni.nii.gz", "-z.nii.gz"
+"""Each follows ten hexadecimal digits in the name of an image that dpnn writes."""
 
-_OUR_IMAGE = re.compile(r"-[0-9a-f]{10}-(attribution|mni|z)\.nii\.gz$")
-"""What `dpnn predict` and `dpnn quantify` write."""
+_OUR_SUFFIXES = "|".join(map(re.escape, (ATTRIBUTION_SUFFIX, UPTAKE_SUFFIX, Z_SUFFIX)))
+_OUR_IMAGE = re.compile(rf"-[0-9a-f]{{10}}({_OUR_SUFFIXES})$")
 _IMAGE_SUFFIX = re.compile(r"\.(nii|hdr|img)(\.gz)?$", re.IGNORECASE)
 _OTHER_HALF = str.maketrans("hdrimgHDRIMG", "imghdrIMGHDR")
 
 
 def is_hidden(name: str) -> bool:
-    """Return whether a search passes over this name: system files, and our attribution maps."""
+    """Return whether a search passes over this name: system files, and the images that we write."""
     return name.startswith((".", "~$")) or name == "__MACOSX" or bool(_OUR_IMAGE.search(name))
 
 
@@ -35,6 +36,14 @@ def is_image(path: Path) -> bool:
 def scan_name(path: Path) -> str:
     """Return the name without its image extension."""
     return _IMAGE_SUFFIX.sub("", path.name)
+
+
+def name_to_show(path: Path) -> str:
+    """Return a scan's name, after its folder's if it has no digit, as in ``smith/pet``."""
+    name = re.sub(r"\.dcm$", "", scan_name(path), flags=re.IGNORECASE)
+    if re.search(r"\d", name):
+        return name
+    return f"{path.parent.name}/{name}".lstrip("/")
 
 
 def image_files(path: Path) -> list[Path]:
@@ -130,11 +139,6 @@ def files_of(scan: Path) -> list[Path]:
     if scan.is_dir() or is_dicom_file(scan):
         return series_of(scan).files
     return image_files(scan)
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def source_sha256(scan: Path) -> str:

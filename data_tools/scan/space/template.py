@@ -4,11 +4,9 @@
 seconds that importing nilearn takes.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 from scipy import ndimage
@@ -77,14 +75,12 @@ def uptake_of(template: Template | None) -> np.ndarray:
     return scale_intensity(smooth(sharp, passes=2), "global_mean")
 
 
-def mean_template(volumes: Iterable[Volume], origin: Literal["cohort", "user"]) -> Template:
-    """Average and smooth volumes in MNI space, each counting the same whatever its units."""
-    total = np.zeros(TEMPLATE_GRID.shape, np.float32)
-    for volume in volumes:
-        total += scale_intensity(resample(volume, TEMPLATE_GRID, reach_mm=4.0), "global_mean")
-    mean = scale_intensity(smooth(total), "global_mean")
+def template_from(volume: Volume) -> Template:
+    """Make a template of a user's image in MNI space, by scaling and smoothing it."""
+    scaled = scale_intensity(resample(volume, TEMPLATE_GRID, reach_mm=4.0), "global_mean")
+    uptake = scale_intensity(smooth(scaled), "global_mean")
     # Rounded to about 8 bits, it deflates to a size that suits a model card.
-    return Template(origin=origin, uptake=PackedArray.pack(np.round(mean * 128) / 128))
+    return Template(origin="user", uptake=PackedArray.pack(np.round(uptake * 128) / 128))
 
 
 def tissue_from_nilearn() -> dict[str, np.ndarray]:

@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from data_tools.cohort import find_scans, read_cohort
+from data_tools.cohort import read_cohort
 from data_tools.cohort.matching import IdFinder
+from data_tools.scan.reading.files import find_scans
 from data_tools.settings import DataSettings
 
 

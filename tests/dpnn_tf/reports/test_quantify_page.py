@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from scipy.spatial import KDTree
 
-from data_tools.cohort import find_scans
+from data_tools.scan.reading.files import find_scans
 from data_tools.simulator import simulate
 from dpnn_tf.quantification import quantify
 from tests.dpnn_tf.reports.looking import SCRIPT, centre, pixels, rows

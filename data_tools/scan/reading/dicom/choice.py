@@ -109,9 +109,11 @@ def _no_volume(scan: Path, found: list[Series]) -> RefusalError:
 def _listed(scan: Path, found: list[Series]) -> str:
     names = []
     for series in found[:_MOST_LISTED]:
-        name = f"{series.key.modality} {series.identity.series}".strip()
         place = Path(os.path.commonpath(series.files))
-        names.append(name if place == scan else f"{name} in {name_within(scan, place)}")
+        if place == scan:
+            names.append(series.name)
+        else:
+            names.append(f"{series.name} in {name_within(scan, place)}")
     if len(found) > _MOST_LISTED:
         names.append("...")
     return "; ".join(names)

@@ -13,9 +13,7 @@ from pydicom.tag import Tag
 from pydicom.uid import UID, MediaStorageDirectoryStorage
 
 from data_tools.base.findings import RefusalError
-from data_tools.scan.reading.acquisition import (
-    Acquisition,
-)
+from data_tools.scan.reading.acquisition import Acquisition
 from data_tools.scan.reading.dicom.parsing import damage_refused, raw_text, read_header
 from data_tools.scan.reading.dicom.statements import acquisition_of, identity_of, text_of
 from data_tools.scan.reading.identity import Identity
@@ -71,7 +69,13 @@ class Series:
     is_multiframe: bool
 
     @property
+    def name(self) -> str:
+        """What messages call it: its modality, number and description."""
+        return f"{self.key.modality} {self.identity.series}".strip()
+
+    @property
     def study(self) -> tuple[str, str]:
+        """The patient and the study's UID."""
         return self.key.patient, self.key.study_uid
 
     @property

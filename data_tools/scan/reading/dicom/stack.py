@@ -49,8 +49,7 @@ class Stack:
         if series.is_pet or len(slices[0]) > 1:
             gap = gap or _missing_frames(slices)
         if gap:
-            name = f"{series.key.modality} {series.identity.series}".strip()
-            raise refusal(scan, gap, f"Copy or export the whole series ({name}) again.")
+            raise refusal(scan, gap, f"Copy or export the whole series ({series.name}) again.")
         durations = np.array([one.duration_ms for one in slices[len(slices) // 2]])
         if not (durations > 0).all():
             durations = np.ones(len(durations))
@@ -127,7 +126,8 @@ def _values(scan: Path, one: Slice) -> np.ndarray:
 def _missing_slices(slices: list[list[Slice]], positions: np.ndarray, step: np.ndarray) -> str:
     """Return what shows that slices are missing, or ""."""
     count, frames, first = len(slices), max(map(len, slices)), slices[0][0]
-    if count < first.stated_slices != count * frames:
+    # Some scanners state the number of images in all the frames.
+    if count < first.stated_slices and first.stated_slices != count * frames:
         return f"Slices are missing: it has {count} of the {first.stated_slices:.0f} it should."
     if any(len(frames_here) != frames for frames_here in slices):
         return f"Slices are missing from some of its {frames} frames."

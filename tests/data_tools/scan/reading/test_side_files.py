@@ -7,7 +7,8 @@ from nibabel.affines import from_matvec
 from scipy.io import savemat
 
 from data_tools.base.findings import RefusalError
-from data_tools.scan.reading.files import file_sha256, source_sha256
+from data_tools.base.ledger import file_sha256
+from data_tools.scan.reading.files import source_sha256
 from data_tools.scan.reading.loading import read_scan
 from data_tools.scan.reading.options import MissingStatement, ReadingOptions
 

@@ -60,7 +60,7 @@ def test_a_scan_is_registered_to_the_template_that_is_given():
     elsewhere = from_matvec(np.diag([0.96, 0.96, 1]), (2, -3, 0))
     image = image_of(UPTAKE)
     moved = Volume.from_stored(image.get_fdata(), elsewhere @ image.affine)
-    assert error_mm(image, np.linalg.inv(elsewhere), template.mean_template([moved], "user")) < 0.5
+    assert error_mm(image, np.linalg.inv(elsewhere), template.template_from(moved)) < 0.5
 
 
 @pytest.mark.parametrize("slices", [80, 400])
