@@ -87,6 +87,8 @@ def read_unlabelled(source: Path, settings: DataSettings) -> Cohort:
         listing = list_source(source, settings, "ignored", set())
     except RefusalError as error:
         return Cohort((), error.findings)
+    # A row that has a path needs no ID, but nothing finds the scan of one that has neither.
+    labels.check_ids([row for row in listing.standing if not row.file and not row.findings])
     return _cohort(source, listing, settings)
 
 

@@ -17,7 +17,7 @@ from data_tools.cohort import (
 )
 from data_tools.cohort.diagnoses import names_a_disease
 from data_tools.cohort.listing import is_simulated, some_of
-from data_tools.cohort.tables import is_sheet, sheets_in
+from data_tools.cohort.tables import is_sheet, sheets_in, tables_in
 from data_tools.scan.reading.files import find_scans, name_to_show
 from data_tools.scan.reading.loading import Scan
 from data_tools.settings import DataSettings
@@ -127,6 +127,9 @@ def _labels_in(cohort: Cohort) -> set[str]:
 def _with_diagnoses_beside(folder: Path, unlabelled: Cohort, settings: DataSettings) -> Cohort:
     """Before all of a folder is taken for healthy, heed a sheet in it and its subfolders' names."""
     sheets = sheets_in(folder)
+    for sheet in sheets:
+        if sheet.suffix.lower() != ".txt":  # more likely a note than a sheet
+            _refuse_if_unreadable(sheet)
     read = {sheet.name: read_partly_labelled(sheet, settings) for sheet in sheets}
     labelled = {name: cohort for name, cohort in read.items() if _labels_in(cohort) - {""}}
     if len(labelled) > 1:
@@ -142,6 +145,17 @@ def _with_diagnoses_beside(folder: Path, unlabelled: Cohort, settings: DataSetti
         problem = f"It has folders that are named after diseases: {some_of(ill)}."
         raise refusal(folder, problem, "Give the controls' own folder, or a sheet that lists them.")
     return unlabelled
+
+
+def _refuse_if_unreadable(sheet: Path) -> None:
+    """Refuse a sheet that cannot be opened, since it may say that some scans are of patients."""
+    try:
+        with tables_in(sheet):
+            return
+    except RefusalError as error:
+        problem = "It may say which of the folder's scans are healthy."
+        remedy = "If all of them are, move it away."
+        raise RefusalError(*error.findings, Finding(str(sheet), problem, remedy)) from error
 
 
 def _errors_of_whole(cohort: Cohort) -> list[Finding]:

@@ -19,13 +19,16 @@ ATTRIBUTION_SUFFIX, UPTAKE_SUFFIX, Z_SUFFIX = "-attribution.nii.gz", "-mni.nii.g
 
 _OUR_SUFFIXES = "|".join(map(re.escape, (ATTRIBUTION_SUFFIX, UPTAKE_SUFFIX, Z_SUFFIX)))
 _OUR_IMAGE = re.compile(rf"-[0-9a-f]{{10}}({_OUR_SUFFIXES})$")
+_SYSTEM_FOLDERS = {"__macosx", "$recycle.bin", "system volume information", "lost+found"}
+"""At the top of a drive, these hold deleted scans or may not be read."""
 _IMAGE_SUFFIX = re.compile(r"\.(nii|hdr|img)(\.gz)?$", re.IGNORECASE)
 _OTHER_HALF = str.maketrans("hdrimgHDRIMG", "imghdrIMGHDR")
 
 
 def is_hidden(name: str) -> bool:
     """Return whether a search passes over this name: system files, and the images that we write."""
-    return name.startswith((".", "~$")) or name == "__MACOSX" or bool(_OUR_IMAGE.search(name))
+    is_system = name.startswith((".", "~$")) or name.casefold() in _SYSTEM_FOLDERS
+    return is_system or bool(_OUR_IMAGE.search(name))
 
 
 def is_image(path: Path) -> bool:
