@@ -1,1 +1,1 @@
-"""From a user's files to TFRecords. Nothing here imports TensorFlow."""
+"""From a user's files to TFRecords. Only `records.dataset` imports TensorFlow."""

@@ -73,7 +73,7 @@ class DataSettings(Section):
     scans: str | None = None
     """The folder of scans, if it is not the sheet's own."""
     template: str | None = None
-    """An FDG image to register to, in place of the cohort's mean or the built-in template."""
+    """An FDG image to register to, in place of the built-in template."""
     drop_refused: bool = False
     """Go on without the rows and scans that are refused, rather than stop."""
 

@@ -13,7 +13,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def save_arrays(path: Path, groups: Mapping[str, Mapping[str, np.ndarray]]) -> None:
-    """An ``.npz`` file, without pickles, whose entries are called ``<group>/<name>``."""
+    """Write an ``.npz`` file, without pickles, whose entries are called ``<group>/<name>``."""
     entries = {f"{group}/{name}": a for group in groups for name, a in groups[group].items()}
     path.parent.mkdir(exist_ok=True)
     with atomic(path) as partial:
@@ -21,6 +21,7 @@ def save_arrays(path: Path, groups: Mapping[str, Mapping[str, np.ndarray]]) -> N
 
 
 def load_arrays(path: Path) -> dict[str, Arrays]:
+    """Read what `save_arrays` wrote, by group and name. Raises `RefusalError` if damaged."""
     groups: dict[str, Arrays] = {}
     try:
         with path.open("rb") as file, np.load(file) as archive:

@@ -30,7 +30,7 @@ class RefusalError(Exception):
 
 
 def refusal(where: object, problem: str, remedy: str) -> RefusalError:
-    """The error for a single finding: ``raise refusal(path, "It is empty.", "Export again.")``."""
+    """Make the error for one finding: ``raise refusal(path, "It is empty.", "Export it.")``."""
     return RefusalError(Finding(str(where), problem, remedy))
 
 

@@ -27,6 +27,7 @@ def is_document(path: Path) -> bool:
 
 
 def file_sha256(path: Path) -> str:
+    """Return the SHA-256 of a file's bytes, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -49,15 +50,17 @@ class Entry(NamedTuple):
 
     @classmethod
     def of(cls, name: str, file: Path, *, in_place: bool) -> Self:
+        """Describe ``file`` as it now is."""
         return cls(name, stamp_of(file), file_sha256(file), in_place)
 
 
 def text_of(entries: Iterable[Entry]) -> str:
-    """Each line opens with its line break, which parts it from one that a full disk cut short."""
+    """Format entries as lines, each after a break, in case a full disk cut the last short."""
     return "".join(f"\n{json.dumps(entry)}" for entry in entries)
 
 
 def append(folder: Path, entry: Entry) -> None:
+    """Add an entry to the folder's ledger."""
     with (folder / LEDGER_FILE).open("a", encoding="utf-8") as file:
         file.write(text_of([entry]))
 

@@ -8,11 +8,11 @@ class Progress:
     """Receives news of a job and ignores it. The command line's subclass draws it."""
 
     def say(self, message: str) -> None:
-        """One line that the user should see."""
+        """Show the user one line."""
 
     @contextmanager
     def task(self, description: str, total: int) -> Iterator[Callable[[int], None]]:
-        """A job of ``total`` units; call the yielded function with the units just finished."""
+        """Start a job of ``total`` units, and yield a function that counts units as done."""
         yield lambda finished: None
 
 

@@ -34,9 +34,11 @@ class PackedArray(Section):
 
     @classmethod
     def pack(cls, array: np.ndarray) -> Self:
+        """Deflate an array as float32."""
         return cls(shape=array.shape, deflated=zlib.compress(array.astype("<f4").tobytes()))
 
     def unpack(self) -> np.ndarray:
+        """Return the array, which is read-only."""
         return np.frombuffer(zlib.decompress(self.deflated), "<f4").reshape(self.shape)
 
 
@@ -64,6 +66,7 @@ class Stored(Section):
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        """Read the document. Raises `RefusalError` if it is missing, damaged or newer."""
         if not path.is_file():
             raise refusal(
                 path.parent,
@@ -89,4 +92,5 @@ class Stored(Section):
             )
 
     def write(self, path: Path) -> None:
+        """Write the document so that it appears whole or not at all."""
         write_text(path, self.model_dump_json(indent=1))

@@ -59,6 +59,8 @@ _PATTERNS = {column: tuple(map(re.compile, tiers)) for column, tiers in _HEADING
 
 @dataclass(frozen=True)
 class Header:
+    """A row that was read as the headings of a table."""
+
     line: Line
     candidates: dict[str, list[int]]
     """For each column that was found, the positions whose headings fit it equally well."""

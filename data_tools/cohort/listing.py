@@ -20,6 +20,8 @@ user names. What is missing is left out."""
 
 @dataclass(frozen=True)
 class CohortScan:
+    """One listed scan whose file was found."""
+
     subject: str
     path: str
     """As the user wrote it, or relative to the folder in which it was found."""
@@ -50,9 +52,11 @@ class Row:
     """Its cells are not to be believed, so they are not held against other rows."""
 
     def refuse(self, problem: str, remedy: str) -> None:
+        """Record an error, which keeps the row out of the cohort."""
         self.findings.append(Finding(self.where, problem, remedy))
 
     def withdraw(self, problem: str, remedy: str) -> None:
+        """Refuse the row, and keep it out of the checks on other rows."""
         self.refuse(problem, remedy)
         self.withdrawn = True
 
@@ -85,6 +89,8 @@ class Listing:
 
 @dataclass(frozen=True)
 class Cohort:
+    """The scans of a sheet or folder, and what was found wrong with the list."""
+
     scans: tuple[CohortScan, ...]
     """Those with nothing wrong in the sheet; their files exist and have not been opened."""
     findings: tuple[Finding, ...]

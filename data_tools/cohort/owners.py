@@ -30,6 +30,7 @@ class _Ids:
         self._lengths = sorted(set(map(len, self.subjects)) - {0}, reverse=True)
 
     def in_name(self, name: str) -> set[Tokens]:
+        """Return the IDs in a file's or folder's name, but none that is part of a longer one."""
         tokens, found, covered_to = _tokens(name), set(), 0
         for start in range(len(tokens)):
             match = self._longest_at(tokens[start:])

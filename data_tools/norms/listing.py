@@ -36,6 +36,7 @@ class ListedScan:
 
 
 def age_of(scan: CohortScan) -> float | None:
+    """Return the person's age in years, if the sheet gave one."""
     age = scan.covariates.get("age")
     return None if age is None else float(age)
 

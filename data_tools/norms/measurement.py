@@ -58,6 +58,7 @@ class Measurement:
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        """Read a prepared control. Raises `RefusalError` if it is missing or damaged."""
         try:
             with path.open("rb") as file, np.load(file) as arrays:
                 return cls(arrays["regions"], arrays["points"])
@@ -69,6 +70,7 @@ class Measurement:
             ) from error
 
     def write(self, path: Path) -> None:
+        """Save the measurement as an ``.npz`` file."""
         with atomic(path) as partial, partial.open("wb") as file:
             np.savez(file, regions=self.regions, points=self.points)
 

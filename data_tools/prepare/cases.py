@@ -31,6 +31,8 @@ class Source:
 
 @dataclass(frozen=True, slots=True)
 class Case:
+    """A listed scan, with all that `prepare` has learnt of it so far."""
+
     scan: CohortScan
     in_cohort: bool
     """False for a scan of the unlabelled pool."""
@@ -57,6 +59,7 @@ class Case:
         return self.outcome.patient_sha256 if self.outcome else ""
 
     def qc_row(self, settings: DataSettings) -> dict[str, object]:
+        """Return the scan's row of ``qc.csv``."""
         findings, outcome = self.row_findings + self.findings, self.outcome
         if self.refused_for:
             status = "refused"
@@ -123,4 +126,5 @@ def _read_source(file: Path, settings: DataSettings) -> Source:
 
 
 def short_hash(text: str) -> str:
+    """Hash text to 24 hexadecimal digits, for use in a file name."""
     return hashlib.sha256(text.encode()).hexdigest()[:24]

@@ -27,7 +27,8 @@ def choose_space(
     else:
         lows, highs = np.stack(boxes_mm, axis=1)
         low, high, largest = lows.min(axis=0), highs.max(axis=0), (highs - lows).max(axis=0)
-        if centred := bool((high - low > _WIDEST_UNION * largest).any()):
+        centred = bool((high - low > _WIDEST_UNION * largest).any())
+        if centred:
             low, high = -largest / 2, largest / 2
             findings.append(
                 Finding(

@@ -21,6 +21,8 @@ Item = TypeVar("Item", bound=Hashable)
 
 @dataclass(frozen=True)
 class Copies:
+    """The accepted scans, and the pairs of them that are copies."""
+
     scans: dict[int, SeenScan]
     """By position among the cases. Refused scans are not here."""
     pairs: list[tuple[int, int]]

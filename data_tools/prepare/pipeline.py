@@ -38,6 +38,8 @@ OUTPUT_NAMES = (
 
 @dataclass(frozen=True)
 class PrepareResult:
+    """What a run of `prepare` found, and the data that it made."""
+
     findings: tuple[Finding, ...]
     data: PreparedData | None
     """None if errors stopped the run."""
@@ -172,7 +174,7 @@ def _checked(
     source: Path,
     pool: Path | None,
 ) -> tuple[list[Case], list[Finding]]:
-    """Look at the cohort as a whole."""
+    """Check the cohort as a whole, for copies, shared people, small classes and confounds."""
     copies = people.find_copies(cases, store)
     cases = people.refuse_copies(cases, copies)
     cases, of_members = people.link_members(cases, str(source))

@@ -36,6 +36,8 @@ _THROUGH_THE_STRIATUM_MM = (0.0, 4.0, 2.0)
 
 @dataclass(frozen=True)
 class Review:
+    """The review files of a prepared folder."""
+
     folder: Path
     qc: pd.DataFrame
     """`QC_COLUMNS`, worst first. Missing text is "" and a missing score NaN."""
@@ -43,6 +45,7 @@ class Review:
 
     @classmethod
     def open(cls, folder: Path) -> Self:
+        """Read a folder's `QC_FILE` and `FINDINGS_FILE`."""
         qc = read_table(folder / QC_FILE, set(QC_COLUMNS) - set(SCORES))
         findings = read_table(folder / FINDINGS_FILE, _FINDING_COLUMNS)
         return cls(folder, qc, tuple(Finding(*row) for row in findings.itertuples(index=False)))

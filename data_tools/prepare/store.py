@@ -31,7 +31,7 @@ _SHARD_FILE = re.compile(r"shard-([0-9]{5,})\.(json|tfrecord)")
 class Outcome(Section):
     """What became of one file under one set of settings."""
 
-    model_config = ConfigDict(extra="ignore")  # Release 0.1.0 noted the scan's route here.
+    model_config = ConfigDict(extra="ignore")  # Shards of format 1 also have a `route`.
 
     key: str
     subject: str
@@ -74,6 +74,7 @@ class Store:
                 self._enter(path.stem, shard.outcomes)
 
     def read(self, outcome: Outcome) -> Record:
+        """Read the record of an accepted scan."""
         return Record.read(self.folder / outcome.shard, outcome.offset)
 
     def add(self, results: Iterable[tuple[Outcome, bytes | None]]) -> None:

@@ -1,6 +1,6 @@
 """One scan as a ``tf.train.Example`` in a TFRecord file, written and read without TensorFlow.
 
-Worker processes and the baselines never load TensorFlow, and training reads records in any order
+`prepare` and the baselines never load TensorFlow, and training reads records in any order
 by their offsets, which TensorFlow's own reader cannot do.
 """
 
@@ -56,11 +56,13 @@ class Record:
 
     @classmethod
     def of(cls, volume: np.ndarray, target: np.ndarray) -> Self:
+        """Round a preprocessed volume to half precision, and pair it with its target."""
         unit = 2.0 ** math.frexp(max(volume.max(), -volume.min()))[1]
         return cls((volume / np.float32(unit)).astype("<f2"), unit, target.astype("<f4"))
 
     @property
     def volume(self) -> np.ndarray:
+        """The preprocessed float32 ``[x, y, z]``."""
         return np.multiply(self.halves, np.float32(self.unit), dtype=np.float32)
 
     def encode(self, subject: str) -> bytes:

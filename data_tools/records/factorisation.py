@@ -7,7 +7,7 @@ from tensorly.decomposition import partial_tucker
 def _svd_by_gram_matrix(
     unfolded: np.ndarray, n_eigenvecs: int, **_: object
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The leading singular triplets of a wide matrix, from its small Gram matrix.
+    """Find the leading singular triplets of a wide matrix, from its small Gram matrix.
 
     tensorly's own "symeig_svd" decomposes the large one, which takes minutes for a scan.
     """
@@ -18,7 +18,7 @@ def _svd_by_gram_matrix(
 
 
 def _factorise(tensor: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
-    """The core ``[rank, ...]`` and the factor ``[x, rank]``, with their signs settled."""
+    """Return the core ``[rank, ...]`` and the factor ``[x, rank]``, with their signs settled."""
     # One mode's singular vectors are already the optimum, so there is nothing to iterate.
     (core, (profiles,)), _ = partial_tucker(
         tensor, rank=[rank], modes=[0], n_iter_max=0, svd=_svd_by_gram_matrix
@@ -30,7 +30,7 @@ def _factorise(tensor: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def left_right_profiles(tensor: np.ndarray, rank: int) -> np.ndarray:
-    """float32 ``[x, rank]``: the leading orthonormal factors of the first mode of ``[x, ...]``.
+    """Return float32 ``[x, rank]``: the leading orthonormal factors of ``[x, ...]`` along x.
 
     The first one's map has a positive sum. Each later one has a positive inner product with
     ``exp(3 x / width)``, a fixed profile that is neither even nor odd: in a symmetric brain,
@@ -40,6 +40,6 @@ def left_right_profiles(tensor: np.ndarray, rank: int) -> np.ndarray:
 
 
 def target_map(volume: np.ndarray) -> np.ndarray:
-    """float32 ``[y, z, 1]``: ``sum_x u[x] volume[x]`` for the leading profile u, not rescaled."""
+    """Return float32 ``[y, z, 1]``: ``sum_x u[x] volume[x]`` for the leading unit profile u."""
     peak = max(volume.max(), -volume.min()) or np.float32(1)  # keeps the squares inside float32
     return np.moveaxis(_factorise(volume / peak, 1)[0] * peak, 0, -1).astype(np.float32)

@@ -10,7 +10,7 @@ _LENGTH_BYTES, _CHECKSUM_BYTES = 8, 4
 
 
 def _checksum(data: bytes) -> bytes:
-    """TFRecord's masked CRC-32C."""
+    """Return TFRecord's masked CRC-32C."""
     crc = google_crc32c.value(data)
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 

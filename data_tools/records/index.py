@@ -105,11 +105,14 @@ class Index(Stored):
 
     @property
     def classes(self) -> tuple[str, ...]:
+        """The diagnoses to tell apart, in the order of their labels."""
         return tuple(self.counts)
 
 
 @dataclass(frozen=True)
 class PreparedData:
+    """A folder that `dpnn prepare` wrote, and its index."""
+
     folder: Path
     index: Index
 

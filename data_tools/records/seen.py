@@ -120,7 +120,8 @@ class SeenScans:
 
     def copies(self, start: int = 0) -> list[tuple[int, int]]:
         """Find the pairs of copies, the lower position first and the higher ``start`` or more."""
-        pairs, first_with = set(), dict[str, int]()
+        pairs = set()
+        first_with: dict[str, int] = {}
         for at, scan in enumerate(self.scans):
             first = first_with.setdefault(scan.voxels_sha256, at)
             if scan.voxels_sha256 and first != at and at >= start:
@@ -153,6 +154,8 @@ class SeenScans:
 
 @dataclass(frozen=True)
 class Overlap:
+    """What a cohort shares with the scans that a model has seen, and with itself."""
+
     copies: list[Pair]
     """A scan of the cohort, and the seen scan that it is a copy of."""
     patients: list[Pair]

@@ -33,7 +33,7 @@ def filter_axes(volumes: Any, matrices: Sequence[np.ndarray], library: ModuleTyp
 def averaging_matrix(
     size: int, start: float, step: float, count: int, reach: float = 0.0
 ) -> np.ndarray:
-    """``[count, size]``: the share of each voxel in windows about ``start + step * arange(count)``.
+    """Return ``[count, size]``: each voxel's share of windows about ``start + step * i``.
 
     A window is a step wide, which averages, but at least a voxel, which interpolates linearly.
     The outermost voxels are taken to go on for ``reach`` voxels.
@@ -47,7 +47,7 @@ def averaging_matrix(
 
 
 def gaussian_matrix(size: int, sigma_voxels: float, count: int | None = None) -> np.ndarray:
-    """``[count, size]``: Gaussian weights about evenly spaced centres, by default every voxel.
+    """Return ``[count, size]``: Gaussian weights about evenly spaced centres, or every voxel.
 
     Each row sums to 1, at the edges too.
     """
@@ -66,7 +66,7 @@ def blur(volumes: Any, sigma_voxels: float, library: ModuleType = np) -> Any:
 
 
 def smooth(voxels: np.ndarray, passes: int = 1) -> np.ndarray:
-    """Binomial smoothing, the edges repeated: each pass adds a variance of half a voxel squared."""
+    """Smooth by 1-2-1, repeating the edges. Each pass adds a variance of half a voxel squared."""
     return filter_axes(voxels, [_binomial_matrix(size, passes) for size in voxels.shape])
 
 

@@ -28,6 +28,8 @@ def grid_covering(low_mm: np.ndarray, high_mm: np.ndarray, voxel_mm: float) -> G
 
 @dataclass(frozen=True)
 class Volume:
+    """A 3D image, and the affine map from its voxels to the world in mm."""
+
     voxels: np.ndarray
     """Finite float32 ``[x, y, z]``, the axes in the order and direction that is nearest to RAS."""
     voxel_to_world: np.ndarray

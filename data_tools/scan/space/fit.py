@@ -31,11 +31,13 @@ class Fit:
 
     @property
     def turn_degrees(self) -> float:
+        """The angle of the rotation that is nearest to the map."""
         left, _, right = np.linalg.svd(self.mni_to_scan[:3, :3])
         return float(np.degrees(np.arccos(np.clip((np.trace(left @ right) - 1) / 2, -1, 1))))
 
     @property
     def is_upright(self) -> bool:
+        """Whether the head lies roughly as the header's orientation says."""
         return self.turn_degrees < 70
 
 

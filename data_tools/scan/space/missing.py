@@ -19,7 +19,7 @@ from data_tools.scan.volume import Volume
 _FAINT = 0.05
 """No tissue has less than this share of the brain's mean uptake."""
 _BLANK = 0.01
-"""Nor has the skull less than this, where a brain falls short of the template's outline."""
+"""Even the skull has this share, where a brain falls short of the template's outline."""
 _SMEAR_MM = 12.0
 """A cut that was smoothed afterwards dims what lies this close to where the signal ends."""
 _PARTLY_FULL = 0.85
@@ -31,6 +31,8 @@ _DIM_BASE = 0.78
 
 @dataclass(frozen=True)
 class Completed:
+    """A registered scan whose gaps have been filled."""
+
     volume: np.ndarray
     """``[x, y, z]`` with its gaps filled."""
     coverage: float
@@ -40,7 +42,7 @@ class Completed:
 def complete(volume: np.ndarray, has_data: np.ndarray, grid: Grid, uptake: np.ndarray) -> Completed:
     """Fill a scan's gaps with the template, scaled to the scan's own uptake nearby.
 
-    So a dim cerebellum stays dim.
+    The local scaling keeps a dim cerebellum dim.
 
     Parameters
     ----------

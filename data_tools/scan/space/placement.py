@@ -17,6 +17,8 @@ from data_tools.scan.volume import Volume
 
 @dataclass(frozen=True)
 class RegisteredScan:
+    """A scan in MNI space, and the fit that took it there."""
+
     in_mni: Volume
     """With its gaps filled, in the file's units."""
     fit: Fit

@@ -52,6 +52,7 @@ class StoredPixels:
 
     @classmethod
     def of(cls, header: Header) -> Self:
+        """Describe a file's pixels from its header."""
         if header.end is None:
             raise EOFError("the file ends before its pixels")
         elements = header.elements
