@@ -32,9 +32,10 @@ def demo(out: Out = Path("dpnn-demo")) -> None:
         show_study(study)
     tell("4/4 Predicting three new simulated scans.")
     truth = read_table(new, ["subject", "path", "diagnosis", "site", "sex"])
-    table = api.load_model(run).predict(new.parent / truth["path"], report=patients)
+    model = api.load_model(run)
+    table = model.predict(new.parent / truth["path"], report=patients)
     table.insert(2, "simulated as", truth["diagnosis"])
-    show_predictions(table)
+    show_predictions(table, model.card)
     print("Open these pages in a browser:")
     for page in (*data.glob("*.html"), *run.glob("*.html"), *sorted(patients.glob("*.html"))):
         print(f"  {page.resolve()}")

@@ -27,48 +27,38 @@ def predict(
     report: Annotated[
         Path | None, Option(metavar="DIR", help="Write a page and an attribution map per scan.")
     ] = None,
-    orientation: Annotated[
-        str | None, Option(help="Such as LAS, for files whose header does not settle it.")
-    ] = None,
-    frames: Annotated[
-        str | None, Option(help="Such as 3-6: the frames of a dynamic scan to average.")
-    ] = None,
+    orientation: options.Orientation = None,
+    frames: options.Frames = None,
     deadline: options.Deadline = ConnectionOptions.deadline_s,
     ca_file: options.CaFile = None,
     certificate_file: options.CertificateFile = None,
     key_file: options.KeyFile = None,
 ) -> None:
     """Classify scans. A refused scan does not stop the others."""
-    from pydantic import ValidationError
-
     from data_tools.base.tables import table_text, write_table
-    from data_tools.settings import ReadingOptions
     from dpnn_tf import api
 
     tune_process_for_prediction()
-    try:
-        reading = ReadingOptions(orientation=orientation, frames=frames)
-    except ValidationError as error:
-        mistake = error.errors()[0]
-        raise BadParameter(mistake["msg"], param_hint=f"--{mistake['loc'][0]}") from None
+    reading = options.reading_options(orientation, frames)
     if out:
         _check_table_path(out)
     connection = ConnectionOptions(deadline, ca_file, certificate_file, key_file)
     loaded = api.load_model(model, connection=connection)
     table = loaded.predict(scans, reading=reading, report=report, progress=Screen())
     refused = table[table["status"] == "refused"]
+    is_for_screen = not out and sys.stdout.isatty()
     if out and out.exists() and len(refused) == len(table):
         tell(f"No scan was answered, so {out} is left as it was.")
     elif out:
         write_table(table, out, guarded=True)
         tell(f"Wrote {len(table)} rows to {out}")
-    elif sys.stdout.isatty():
-        show_predictions(table)
+    elif is_for_screen:
+        show_predictions(table, loaded.card)
     else:
         print(table_text(table), end="")
     for row in refused.itertuples():
         tell(f"Refused: {row.path}: {row.message}")
-    if loaded.card.condition and (table["status"] == "ok").any():
+    if not is_for_screen and loaded.card.condition and (table["status"] == "ok").any():
         tell(f"Each answer means: {loaded.card.answer_in_words('the predicted class')}.")
     if loaded.card.simulated:
         tell(f"{loaded.card.intended_use} It was trained on simulated data.")

@@ -4,7 +4,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Exit, Option
+from typer import Argument, Exit, Option
 
 from dpnn_tf.cli import options
 from dpnn_tf.cli.screen import Screen, tell
@@ -33,25 +33,14 @@ def quantify(
         float | None, Option(metavar="YEARS", help="For one scan; a sheet gives several ages.")
     ] = None,
     pages: Annotated[bool, Option(help="With controls, write a page per scan.")] = True,
-    orientation: Annotated[
-        str | None, Option(help="Such as LAS, for a SCAN whose header does not settle it.")
-    ] = None,
-    frames: Annotated[
-        str | None, Option(help="Such as 3-6: the frames of a dynamic SCAN to average.")
-    ] = None,
+    orientation: options.Orientation = None,
+    frames: options.Frames = None,
     overrides: options.Overrides = None,
 ) -> None:
     """Measure regional uptake, and compare it with healthy controls. No model is needed."""
-    from pydantic import ValidationError
-
-    from data_tools.settings import ReadingOptions
     from dpnn_tf import quantification
 
-    try:
-        reading = ReadingOptions(orientation=orientation, frames=frames)
-    except ValidationError as error:
-        mistake = error.errors()[0]
-        raise BadParameter(mistake["msg"], param_hint=f"--{mistake['loc'][0]}") from None
+    reading = options.reading_options(orientation, frames)
     result = quantification.quantify(
         scans,
         out,

@@ -76,8 +76,8 @@ def show_comparison(folder: Path, studies: Mapping[str, Study]) -> None:
     _close(folder, any(study.description.simulated for study in studies.values()))
 
 
-def show_predictions(table: pd.DataFrame, card: ModelCard | None = None) -> None:
-    """Print each scan's answer, worded by the ``card`` if there is one.
+def show_predictions(table: pd.DataFrame, card: ModelCard) -> None:
+    """Print each scan's answer, as the ``card`` words it.
 
     Only a scan that was answered has a class named. One that is unlike the training cohort has no
     probabilities either.
@@ -90,7 +90,7 @@ def show_predictions(table: pd.DataFrame, card: ModelCard | None = None) -> None
     for scan in table.to_dict("records"):
         answer, shares = "no answer", [""] * len(probabilities)
         if scan["status"] == "ok":
-            answer = card.answer_in_words(scan["predicted"]) if card else scan["predicted"]
+            answer = card.answer_in_words(scan["predicted"])
         if scan["status"] == "ok" or _MERELY_UNSURE.match(scan["message"]):
             shares = [probability(scan[name]) for name in probabilities]
         rows.append([*(str(scan[name]) for name in leading), answer, *shares])
