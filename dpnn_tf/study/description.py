@@ -1,6 +1,7 @@
 """study.json: what a study was made from, so that nothing else resumes or overwrites it."""
 
 import hashlib
+import json
 from collections.abc import Set
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -27,6 +28,7 @@ RESULT_NAMES = (DESCRIPTION_FILE, PREDICTIONS_FILE, METRICS_FILE, MAPS_FILE, REP
 
 _PREPROCESSING_OF_FORMAT_1 = {"modality", "grid", "intensity", "template", "centred"}
 _SCAN_OF_FORMAT_1 = {"subject", "path", "diagnosis", "site", "fold"}
+_NOT_TRAINED_ON = {"shard", "offset", "length", "covariates"}
 
 
 class StudyDescription(Stored):
@@ -49,6 +51,8 @@ class StudyDescription(Stored):
     intensity: Intensity
     unlabelled_scans: int = 0
     data_sha256: str | None = None
+    details_sha256: str | None = None
+    """Of what the sheet gives to the report alone. A change in that needs no training."""
     subjects: tuple[str, ...] = ()
     """Everyone whose scan was trained or pretrained on. This stays in the run, not the export."""
     voxels_sha256: tuple[str, ...] = ()
@@ -85,6 +89,7 @@ class StudyDescription(Stored):
             **index.preprocessing.model_dump(include={"modality", "grid", "intensity"}),
             unlabelled_scans=len(scans) - len(index.labelled),
             data_sha256=identity_of(index),
+            details_sha256=_details_sha256(index),
             context=StudyContext.of_prepared(index, plan.config.study.subgroups),
             subjects=tuple(dict.fromkeys(scan.subject for scan in scans)),
             voxels_sha256=tuple(scan.voxels_sha256 for scan in scans),
@@ -95,8 +100,17 @@ def identity_of(index: Index) -> str:
     """Hash the scans, labels and preprocessing, wherever the records lie."""
     identity = hashlib.sha256(_as_hashed(index.preprocessing, _PREPROCESSING_OF_FORMAT_1))
     for scan in index.cohort + index.pretraining_pool:
-        identity.update(_as_hashed(scan, _SCAN_OF_FORMAT_1, without={"shard", "offset", "length"}))
+        identity.update(_as_hashed(scan, _SCAN_OF_FORMAT_1, without=_NOT_TRAINED_ON))
     return identity.hexdigest()
+
+
+def _details_sha256(index: Index) -> str | None:
+    """Hash the covariates, and which rows and columns were left out. Format 1 has none."""
+    if index.flow is None:
+        return None
+    covariates = [scan.covariates for scan in index.cohort]
+    details = [covariates, index.flow.model_dump(), index.unused_columns]
+    return hashlib.sha256(json.dumps(details).encode()).hexdigest()
 
 
 def _as_hashed(section: Section, always: Set[str], without: Set[str] = frozenset()) -> bytes:
@@ -106,7 +120,10 @@ def _as_hashed(section: Section, always: Set[str], without: Set[str] = frozenset
 
 
 def begin_or_resume(folder: Path, description: StudyDescription, config: Config) -> None:
-    """Write the description and the config, or check that the ones already there are the same."""
+    """Write the description and the config, or check that the ones already there train alike.
+
+    If only what is reported has changed, the folds stand and the study is marked as unfinished.
+    """
     if not (folder / DESCRIPTION_FILE).exists():
         write_text(folder / CONFIG_FILE, config.to_yaml())
         description.write(folder / DESCRIPTION_FILE)
@@ -121,6 +138,6 @@ def begin_or_resume(folder: Path, description: StudyDescription, config: Config)
     if changed := training_differences(stored, config):
         problem = f"This folder holds a run with another config: {', '.join(changed)}."
         raise refusal(folder, problem, f"To resume it, give those again. {remedy}")
-    if stored != config:  # Another target error: the folds stand, and the answers are made again.
+    if stored != config or earlier.details_sha256 != description.details_sha256:
         (folder / METRICS_FILE).unlink(missing_ok=True)
         write_text(folder / CONFIG_FILE, config.to_yaml())

@@ -79,11 +79,12 @@ def test_a_first_scan_is_by_date_then_by_duration_then_by_the_sheets_order():
     assert first_scans(table).index.tolist() == [1, 3, 4]
 
 
-def test_from_a_sheet_to_the_warning_and_to_other_subgroups(blobs, tmp_path, capsys):
+def test_from_a_sheet_to_the_warning_other_subgroups_and_a_corrected_age(blobs, tmp_path, capsys):
     sheet = blobs(shuffled=True)
     rows = pd.read_csv(sheet)
     rows["Age (years)"] = 55 + rows.index % 9 + 15 * (rows["diagnosis"] == "left")
-    rows.assign(Status=np.resize(["on", "off"], 40), Notes="").to_csv(sheet, index=False)
+    rows = rows.assign(Status=np.resize(["on", "off"], 40), Notes="")
+    rows.to_csv(sheet, index=False)
     quick = ["data.covariates=Status", "study.folds=2", "study.inner_folds=2"]
     data = api.prepare(sheet, tmp_path / "data", config="generic", overrides=quick).folder
 
@@ -105,3 +106,12 @@ def test_from_a_sheet_to_the_warning_and_to_other_subgroups(blobs, tmp_path, cap
     assert fold.stat().st_mtime_ns == written
     with pytest.raises(RefusalError, match="No covariate of numbers has this name"):
         compared("study.subgroups.agee=60")
+
+    compared()
+    rows.assign(**{"Age (years)": 50 + rows.index % 2}).to_csv(sheet, index=False)
+    api.prepare(sheet, data, config="generic", overrides=quick)
+    assert set(compared()["ssm-pca"].predictions["age"]) == {50, 51}
+    assert fold.stat().st_mtime_ns == written
+    participants = tmp_path / "out" / "manuscript" / "table-participants.csv"
+    assert "50.5 (0.5)" in participants.read_text("utf-8")
+    assert "is confounded" not in (tmp_path / "out" / "report.html").read_text("utf-8")
