@@ -29,7 +29,8 @@ _INTENSITIES = {
     "none": "left at their own intensities",
 }
 _GATES = {
-    "fdg": "its regional uptake was unlike that of its likeliest class, by Mahalanobis distance",
+    "fdg": "its tissue contrast or regional uptake was unlike that of its likeliest class, by "
+    "Mahalanobis distance",
     "generic": "it was unlike the training scans, overall or in one region",
 }
 
@@ -139,7 +140,12 @@ def _evaluated(study: Study) -> str:
         rule = "It calls every scan indeterminate, since its training could not show its target."
     if description.context and (people := description.context.adapted_on):
         rule = f"It had been adapted beforehand, on the scans of {people} people. {rule}"
-    overlap = "checked" if description.overlap_checked else "not checked"
+    if not description.overlap_checked:
+        overlap = "not checked"
+    elif description.exact_copies_only:
+        overlap = "checked for exact copies only, so a rescaled or resampled one would be missed"
+    else:
+        overlap = "checked"
     return (
         "The saved model classified the scans as it stood: this evaluation neither trained nor "
         f"calibrated it. {rule} Overlap with the training data was {overlap}."

@@ -75,8 +75,8 @@ def _drawn_mistakes(report: StudyReport) -> dict[str, Any]:
     pictures = {row: {"Attribution": overlay.strip(scale)} for row, overlay in overlays.items()}
     shown = {row: of["projection"] for row, of in maps.mistakes.items() if "projection" in of}
     if shown:
-        typical = [arrays["projection"] for arrays in maps.classes.values()]
-        projections = Projections.fitted(typical, [*shown.values()])
+        typical = [of["projection"] for of in maps.classes.values() if "projection" in of]
+        projections = Projections.fitted(typical or [*shown.values()], [*shown.values()])
         for row, projection in shown.items():
             pictures[row] = {"Projection": projections.strip(projection, most=1), **pictures[row]}
     return {"scale": scale, "pictures": pictures}

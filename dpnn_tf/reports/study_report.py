@@ -84,6 +84,8 @@ class ClassPictures:
     typical: dict[str, Strip]
     scale: Scale
     attribution: dict[str, Strip]
+    attribution_note: str
+    """Says what the attribution is of."""
 
     @classmethod
     def of(cls, means: Mapping[str, Arrays], description: StudyDescription) -> Self:
@@ -99,7 +101,11 @@ class ClassPictures:
         }
         scale = evidence_scale([*overlays.values()])
         strips = {name: overlay.strip(scale) for name, overlay in overlays.items()}
-        return cls(projections, projected, scale, strips)
+        if all("nonzero" in arrays for arrays in means.values()):
+            subject = "The attribution of the mean of each class's correctly classified scans"
+        else:  # Format 1 explained every scan.
+            subject = "The mean attribution of each class's correctly classified scans"
+        return cls(projections, projected, scale, strips, f"{subject}, on the class's mean scan.")
 
 
 def overlay_of(arrays: Arrays, description: StudyDescription) -> Overlay:

@@ -127,9 +127,11 @@ def _row(scan: CohortScan, answer: Prediction, card: ModelCard) -> dict[str, obj
 
 
 def _explain(predictor: Predictor, volume: np.ndarray, label: int, row: int | None) -> Arrays:
-    """Explain the model's own answer, which for a mean of correct answers is their class."""
+    """Explain a volume. An export explains only its own answer, and may refuse a faint mean."""
     (answer,) = predictor.predict_volumes([volume], explain=True)
-    arrays = {"projection": answer.projection, "attribution": answer.attribution}
+    arrays = {"projection": answer.projection}
+    if row is not None or answer.predicted == predictor.card.classes[label]:
+        arrays["attribution"] = answer.attribution
     return {name: array for name, array in arrays.items() if array is not None}
 
 

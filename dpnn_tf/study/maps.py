@@ -34,7 +34,7 @@ class StudyMaps:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        """Empty for a method that has no projections."""
+        """Read a study's maps. They are empty if it saved none."""
         groups = load_arrays(folder / MAPS_FILE) if (folder / MAPS_FILE).exists() else {}
         maps = cls()
         for name, arrays in groups.items():
@@ -45,7 +45,7 @@ class StudyMaps:
 
 Explain = Callable[[np.ndarray, int, int | None], Arrays]
 """From a volume, a class, and the volume's row unless it is a mean, to the ``attribution`` for that
-class and any ``projection``."""
+class and any ``projection``. Either may be missing for a mean, which a model need not accept."""
 
 
 class MapCollector:
@@ -76,12 +76,15 @@ class MapCollector:
         maps = StudyMaps()
         for label in sorted({label for label, _ in self._sums}):
             mean = self._mean([(label, True), (label, False)])
-            maps.classes[label] = {"volume": mean} | explain(mean, label, None)
-            del maps.classes[label]["attribution"]
-            maps.classes[label]["nonzero"] = self._nonzero[label]
+            arrays = {"volume": mean, "nonzero": self._nonzero[label]}
+            of_all = explain(mean, label, None)
+            if "projection" in of_all:
+                arrays["projection"] = of_all["projection"]
             if self._counts[label, True]:
-                explained = explain(self._mean([(label, True)]), label, None)
-                maps.classes[label]["attribution"] = explained["attribution"]
+                of_correct = explain(self._mean([(label, True)]), label, None)
+                if "attribution" in of_correct:
+                    arrays["attribution"] = of_correct["attribution"]
+            maps.classes[label] = arrays
 
         def explain_mistake(mistake: tuple[float, int, int, np.ndarray]) -> tuple[int, Arrays]:
             _, row, predicted, volume = mistake

@@ -127,9 +127,9 @@ def map_figures(pictures: ClassPictures) -> list[Chart]:
     if pictures.attribution:
         svg = _rows_svg(pictures.attribution, pictures.scale, "Log-odds per mL")
         note = (
-            "For each class's correctly classified scans together, on its mean scan. Red to yellow "
-            "speaks for the class and blue against it; a low signal can be evidence too. L is the "
-            "patient's left, and positions are in millimetres."
+            f"{pictures.attribution_note} Red to yellow speaks for the class and blue against it; "
+            "a low signal can be evidence too. L is the patient's left, and positions are in "
+            "millimetres."
         )
         charts.append(Chart("attribution", "Attribution by class", svg, note))
     return charts
