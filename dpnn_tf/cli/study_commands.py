@@ -95,12 +95,13 @@ def evaluate(
     else:
         studies = {model: api.evaluate(model, source, out, **given)}
         show_study(studies[model])
-    refused = {
-        f"Refused: {row.path or row.subject}: {row.message}": None
+    refused = [
+        f"Refused: {row.path or row.subject}: {row.message}"
         for study in studies.values()
-        for row in study.predictions.query("status == 'refused'").itertuples()
-    }
-    for message in refused:
+        for row in study.predictions.itertuples()
+        if row.status == "refused"
+    ]
+    for message in dict.fromkeys(refused):
         tell(message)
     raise Exit(1 if refused else 0)
 

@@ -15,14 +15,15 @@ from dpnn_tf.study.covariates import (
     unit_of,
 )
 from dpnn_tf.study.metrics import group_answers
-from dpnn_tf.study.predictions import not_refused
+from dpnn_tf.study.predictions import not_refused, of_the_classes
 from dpnn_tf.study.results import Study
 from dpnn_tf.study.significance import association_test
 
 
 def participants_table(study: Study) -> Table:
     """Describe each diagnosis by its people's first scans. No figure is of fewer than five."""
-    scans = not_refused(study.predictions).query("role != 'undiagnosed'")
+    usable = not_refused(study.predictions)
+    scans = usable[usable["role"] != "undiagnosed"]
     people = first_scans(scans)
     covariates, in_classes = described_covariates(people), people["role"] == "class"
     groups = [(name, scans[scans["diagnosis"] == name]) for name in study.description.classes]
@@ -83,7 +84,8 @@ def flow_table(study: Study) -> Table:
 def answers_table(study: Study, shared: bool) -> Table:
     """Count each diagnosis's scans by their answer. If ``shared``, rare diagnoses are pooled."""
     table, classes = study.predictions, study.description.classes
-    groups = [(name, table.query("role == 'class' and diagnosis == @name")) for name in classes]
+    labelled = of_the_classes(table)
+    groups = [(name, labelled[labelled["diagnosis"] == name]) for name in classes]
     others = table[table["role"] == "other"]
     names = pool_rare(others["diagnosis"], others["person"]) if shared else others["diagnosis"]
     groups += [(f"Other: {name}", rows) for name, rows in others.groupby(names)]

@@ -1,5 +1,6 @@
 """What a study's exported model says about itself."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,6 +25,7 @@ def model_card(method: Method, members: int, rule: DecisionRule, metrics: Metric
     """Describe a trained method by aggregates alone."""
     norms = regional_norms(method.data)
     index, maps = method.data.index, StudyMaps.load(method.folder)
+    people = Counter(scan.diagnosis for scan in _one_scan_each(index.labelled))
     other_people = len(set(people_of(index.others)))
     learns_others = index.preprocessing.modality == "fdg" and other_people >= MIN_SUBJECTS_PER_GROUP
     return ModelCard(
@@ -37,6 +39,7 @@ def model_card(method: Method, members: int, rule: DecisionRule, metrics: Metric
         typical_projections={
             index.classes[label]: PackedArray.pack(means["projection"])
             for label, means in maps.classes.items()
+            if people[index.classes[label]] >= MIN_SUBJECTS_PER_GROUP
         },
         norms=norms,
         regional_ranges={} if norms else regional_ranges(method.data),

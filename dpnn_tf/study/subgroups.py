@@ -65,11 +65,17 @@ def score_subgroups(scored: pd.DataFrame, classes: Sequence[str], cuts: Cuts) ->
 
 
 def _usual_cut(name: str, values: pd.Series) -> tuple[float]:
+    """Round the median to two digits, or to as many more as it takes to part the values."""
     if name == "duration":
         return (EARLY_YEARS,)
-    if values.median() == values.min() < values.max():  # as in a column of 0 and 1
-        return (float(f"{values[values > values.min()].min():.2g}"),)
-    return (float(f"{values.median():.2g}"),)
+    middle = values.median()
+    if middle == values.min() < values.max():  # as in a column of 0 and 1
+        middle = values[values > middle].min()
+    for digits in range(2, 7):
+        cut = float(f"{middle:.{digits}g}")
+        if values.min() < cut <= values.max():
+            break
+    return (cut,)
 
 
 def _ranges(values: pd.Series, cuts: Sequence[float], unit: str) -> Iterator[tuple[str, pd.Series]]:

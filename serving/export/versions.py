@@ -89,8 +89,8 @@ def find_versions(model: Path) -> dict[int, Path]:
     raise refusal(
         model,
         "No model is here." if model.exists() else "There is no such folder.",
-        "Give the folder of a finished `dpnn train` or `dpnn export` (baselines export no model), "
-        "or grpc://HOST:PORT/NAME.",
+        "Give the folder of a finished `dpnn train`, `adapt` or `export`, one method's folder in a "
+        "comparison (tensor-svm has no model), or grpc://HOST:PORT/NAME.",
     )
 
 
