@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -33,6 +32,7 @@ from data_tools.scan.reading.files import UPTAKE_SUFFIX, Z_SUFFIX
 from data_tools.scan.reading.options import ReadingOptions
 from data_tools.scan.volume import nifti_image
 from dpnn_tf.config import Overrides, load_config
+from dpnn_tf.reports.file_names import file_stem
 
 REGIONS_FILE, SCANS_FILE = "regions.csv", "scans.csv"
 OLDEST_AGE = 120
@@ -41,8 +41,6 @@ _REGION_COLUMNS = "path region side uptake z asymmetry asymmetry_z change lobe"
 _SCAN_COLUMNS = (
     "path status name age reference controls low high asymmetric image z_map page message"
 )
-_LONGEST_NAME = 48
-"""In characters, of up to four bytes each; a file's name may have 255 bytes."""
 
 Source = str | Path | SpatialImage
 
@@ -191,8 +189,7 @@ class _ScanWriter:
         digest = self._recipe.copy()
         digest.update(os.fsencode(f"{Path(item.path).absolute()}\0{item.name}\0{item.age}"))
         digest.update(scan.volume.data)
-        name = re.sub(r"[\W_]+", "-", item.name)[-_LONGEST_NAME:].strip("-") or "scan"
-        return f"{name}-{digest.hexdigest()[:10]}"
+        return f"{file_stem(item.name)}-{digest.hexdigest()[:10]}"
 
     def _write_image(self, voxels: np.ndarray, name: str, description: str) -> None:
         if not (self._out / name).exists():

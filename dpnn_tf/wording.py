@@ -10,21 +10,23 @@ SCORE_NAMES = {
 
 
 def percent(fraction: float | None, interval: tuple[float, float] | None = None) -> str:
-    """``87.5 (80.1-92.4)``, or ``undefined``."""
+    """Write a fraction and any interval as ``87.5 (80.1-92.4)``, and None as ``undefined``."""
     if fraction is None:
         return "undefined"
-    return f"{100 * fraction:.1f}" + (
-        f" ({100 * interval[0]:.1f}-{100 * interval[1]:.1f})" if interval else ""
-    )
+    text = f"{100 * fraction:.1f}"
+    if interval:
+        text += f" ({100 * interval[0]:.1f}-{100 * interval[1]:.1f})"
+    return text
 
 
 def points(difference: float, interval: tuple[float, float] | None) -> str:
-    """A difference of fractions as ``+2.1 (-0.4 to +4.6)``."""
-    return f"{100 * difference:+.1f}" + (
-        f" ({100 * interval[0]:+.1f} to {100 * interval[1]:+.1f})" if interval else ""
-    )
+    """Write a difference of fractions as ``+2.1 (-0.4 to +4.6)``."""
+    text = f"{100 * difference:+.1f}"
+    if interval:
+        text += f" ({100 * interval[0]:+.1f} to {100 * interval[1]:+.1f})"
+    return text
 
 
 def counted(count: int, noun: str) -> str:
-    """``1 scan``, or ``1,077 scans``."""
+    """Write a count and its noun, as ``1 scan`` or ``1,077 scans``."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -25,7 +25,7 @@ from dpnn_tf.app.guard import SameOriginOnly
 from dpnn_tf.app.messages import in_plain_words
 from dpnn_tf.app.table import answer_in_words, worklist_table
 from dpnn_tf.app.worklist import Entry, Worklist
-from dpnn_tf.reports.patient_page import file_stem
+from dpnn_tf.reports.file_names import file_stem
 from dpnn_tf.reports.rendering import TEMPLATES
 
 _TEMPLATES = TEMPLATES.overlay(

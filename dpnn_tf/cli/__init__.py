@@ -46,7 +46,7 @@ for command in (
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Exits with 0 when done, 1 if something was refused and 2 for a wrong command line."""
+    """Run a command. Exit with 0 when done, 1 on a refusal and 2 for a wrong command line."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected on Windows, it would be cp1252.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:

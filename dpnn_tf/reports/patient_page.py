@@ -15,15 +15,13 @@ from data_tools.scan.quality.checks import EXPECTED
 from data_tools.scan.reading.files import ATTRIBUTION_SUFFIX
 from dpnn_tf.reports.brain_maps import Overlay, Projections, evidence_scale
 from dpnn_tf.reports.colours import Scale
+from dpnn_tf.reports.file_names import file_stem
 from dpnn_tf.reports.patient_regions import against_controls, beside_groups
 from dpnn_tf.reports.rendering import write_page
 from dpnn_tf.reports.strips import Strip
 from dpnn_tf.reports.viewer import viewer_data
 from serving.card import ModelCard
 from serving.predictor import Prediction, attribution_image
-
-_LONGEST_NAME = 48
-"""In characters, of up to four bytes each; a file's name may have 255 bytes."""
 
 
 @dataclass(frozen=True)
@@ -102,11 +100,6 @@ def title_of(answer: Prediction) -> str:
     if identity and (identity.patient_name or identity.patient_id):
         return identity.patient_name or identity.patient_id
     return _name_in_path(answer.path)
-
-
-def file_stem(title: str) -> str:
-    """Make a title into a file name that every system accepts."""
-    return re.sub(r"[\W_]+", "-", title)[-_LONGEST_NAME:].strip("-") or "scan"
 
 
 def _name_in_path(path: str) -> str:

@@ -25,7 +25,7 @@ class Table:
 
 
 def is_too_few(people: int) -> bool:
-    """Tell whether a mean of so many people may not be shared. Nobody has no mean to hide."""
+    """Tell whether a mean of so many people may not be shared. An empty group hides nothing."""
     return 0 < people < MIN_SUBJECTS_PER_GROUP
 
 

@@ -1,1 +1,1 @@
-"""Judging a method: splits, cross-validation, baselines, calibration and metrics."""
+"""Judging a method: splits, cross-validation, metrics, subgroups and a run's folder."""

@@ -24,7 +24,7 @@ _LIBRARIES = ("dpnn-tf", "tensorflow", "keras", "scikit-learn", "scipy", "numpy"
 
 
 class StudyContext(Section):
-    """It names no patient, file or date."""
+    """The flow, the processing and the software of a study. It names no patient, file or date."""
 
     flow: Flow | None
     """For an evaluation it has only the sheet's faults. None for data of format 1."""

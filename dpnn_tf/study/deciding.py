@@ -14,7 +14,7 @@ from serving.export.threshold import Threshold
 
 
 class RuleFitter:
-    """Reads each of the cohort's scans once, for the gate's features."""
+    """Fits decision rules to parts of a cohort, whose scans it reads only once."""
 
     def __init__(self, data: PreparedData, target_error: float) -> None:
         index = self._index = data.index

@@ -72,7 +72,7 @@ class StudyDescription(Stored):
     @model_validator(mode="before")
     @classmethod
     def _migrate(cls, keys: dict[str, Any]) -> dict[str, Any]:
-        """Format 1 told its two baselines by their names alone."""
+        """Fill in ``baseline`` for format 1, which told its two baselines by their names alone."""
         if "baseline" not in keys and keys.get("method") in ("tensor-svm", "ssm-pca"):
             return keys | {"baseline": keys["method"]}
         return keys

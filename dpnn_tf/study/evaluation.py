@@ -95,7 +95,7 @@ def class_index(diagnosis: str, card: ModelCard) -> int:
 
 
 def _refuse_if_no_class_is_named(cohort: Cohort, card: ModelCard) -> None:
-    """Labels such as 1, 2 and 3 are likelier to be codes for the classes than other diseases."""
+    """Refuse labels such as 1, 2 and 3, which more likely code classes than other diseases."""
     codes = {scan.diagnosis for scan in cohort.scans if scan.role == "other"}
     has_class = any(scan.role == "class" for scan in cohort.scans)
     if codes and not has_class and all(len(code) == 1 or code.isdecimal() for code in codes):

@@ -17,7 +17,7 @@ _POOL_VALIDATION_PARTS = 10
 
 
 def make_folds(index: Index, settings: StudySettings) -> list[Fold]:
-    """The same cohort, seed and number of folds give the same folds to every method."""
+    """Split a cohort. The same cohort and settings give the same folds to every method."""
     rng = np.random.default_rng(settings.seed)
     tests = _test_sets(index.labelled, settings, rng)
     extras = _assign(index.others + index.undiagnosed, tests, settings)

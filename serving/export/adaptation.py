@@ -91,6 +91,7 @@ def adapt_parts(
 
 
 def refuse_too_few(people: int, where: object) -> None:
+    """Refuse a sample that is too small to adapt a model with."""
     if people < FEWEST_PEOPLE:
         raise refusal(
             where,

@@ -41,8 +41,11 @@ def require_brain(scaled: tf.Tensor, regional_means: tf.Tensor, usual_uptake: fl
 
 
 def _require(value: tf.Tensor, holds: tf.Tensor, message: str) -> tf.Tensor:
-    """``value``, once ``holds`` is true of every scan. All outputs depend on it, so no output
-    filter can skip the check, and the first check to fail is the one reported."""
+    """Return ``value`` once ``holds`` is true of every scan.
+
+    All outputs depend on it, so no output filter can skip the check, and the first check to fail
+    is the one reported.
+    """
     with tf.control_dependencies(
         [tf.raw_ops.Assert(condition=tf.reduce_all(holds), data=[message])]
     ):
@@ -50,7 +53,7 @@ def _require(value: tf.Tensor, holds: tf.Tensor, message: str) -> tf.Tensor:
 
 
 def _finite_mean(values: tf.Tensor) -> tf.Tensor:
-    """A NaN or an infinity anywhere reaches the mean, which saves a pass over the volume."""
+    """Average each scan, and require a finite mean, which any NaN or infinity would spoil."""
     mean = tf.reduce_mean(values, SPACE, keepdims=True)
     return _require(
         mean, tf.math.is_finite(mean), "The volume holds NaN, infinite or overflowing values."
@@ -87,5 +90,5 @@ def _within_training_range(volume: tf.Tensor, peak_range: np.ndarray) -> tf.Tens
 
 
 def _is_zero(magnitudes: tf.Tensor) -> tf.Tensor:
-    """By the bits, since TensorFlow's arithmetic takes subnormal numbers for zero."""
+    """Find the all-zero scans, by their bits: arithmetic takes subnormal numbers for zero."""
     return tf.reduce_max(tf.bitcast(magnitudes, tf.int32), SPACE, keepdims=True) == 0

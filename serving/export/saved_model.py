@@ -97,7 +97,7 @@ def _check_answers(version: Path, expectation: Expectation) -> None:
 
 
 def _warmup_records(card: ModelCard, statistics: CohortStatistics) -> bytes:
-    """A request per signature. The volume is one value throughout, and no patient's."""
+    """Make a request for each signature. The volume is one value throughout, and no patient's."""
     shape = [1, *card.preprocessing.grid.shape]
     level = float(f"{statistics.peak_range[1]:.1g}")
     # A tensor with fewer values than its shape repeats the last one.

@@ -59,6 +59,7 @@ class ModelParts:
 
 
 def trace_signatures(parts: ModelParts) -> dict[str, tf.types.experimental.ConcreteFunction]:
+    """Trace ``serving_default``, ``explain`` and ``model_card``."""
     card, forward = parts.card, parts.forward
     card_json = card.model_dump_json().encode()
 
@@ -98,7 +99,7 @@ def trace_signatures(parts: ModelParts) -> dict[str, tf.types.experimental.Concr
 
 
 def with_constant_weights(network: keras.Model) -> Forward:
-    """Freeze a network. An export without variables has none to lose, and is laid out once."""
+    """Turn a network's variables into constants, which TensorFlow can optimise as it loads."""
     trainable = [tf.constant(variable.numpy()) for variable in network.trainable_variables]
     others = [tf.constant(variable.numpy()) for variable in network.non_trainable_variables]
     return lambda scaled: network.stateless_call(trainable, others, scaled, training=False)[0]
