@@ -51,11 +51,12 @@ def compare(
 ) -> None:
     """Run several methods on the same folds. Run it again to resume."""
     from dpnn_tf import api
+    from dpnn_tf.study.recipes import COMPARED_BY_DEFAULT
 
     studies = api.compare(
         data,
         out,
-        methods=methods or api.COMPARED_BY_DEFAULT,
+        methods=methods or COMPARED_BY_DEFAULT,
         config=config,
         overrides=overrides or (),
         progress=Screen(),
