@@ -1,12 +1,17 @@
 import re
+import sys
 from types import SimpleNamespace
 
 import pandas as pd
+import pytest
 
+from dpnn_tf import api
+from dpnn_tf.cli import main
 from dpnn_tf.cli.summaries import show_predictions, show_study
 from dpnn_tf.study.results import Study
 from serving.export.decision import GATES
 from serving.export.threshold import Threshold
+from tests.dpnn_tf.reports.answers import CARD
 from tests.dpnn_tf.reports.saved_studies import saved_study
 
 
@@ -36,3 +41,23 @@ def test_a_narrow_terminal_breaks_no_interval(tmp_path, capsys, monkeypatch):
     ]
     assert narrow != wide
     assert intervals[0] == intervals[1] != []
+
+
+@pytest.mark.parametrize(
+    ("is_terminal", "wording"), [(True, "most like PD"), (False, "most like the predicted class")]
+)
+def test_predict_says_once_that_an_answer_is_conditional(is_terminal, wording, capsys, monkeypatch):
+    row = {"path": "a.nii", "status": "ok", "predicted": "PD", "p_PD": 0.9, "message": ""}
+    model = SimpleNamespace(
+        card=CARD.model_copy(update={"classes": ("PD", "MSA", "PSP")}),
+        predict=lambda *_, **__: pd.DataFrame([row]),
+    )
+    monkeypatch.setattr(api, "load_model", lambda *_, **__: model)
+    monkeypatch.setattr("dpnn_tf.cli.model_commands.tune_process_for_prediction", lambda: None)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: is_terminal)
+    monkeypatch.setenv("COLUMNS", "120")
+    with pytest.raises(SystemExit, match="0"):
+        main(["predict", "model", "a.nii"])
+    said = "".join(capsys.readouterr())
+    assert f"If this is PD, MSA or PSP: {wording}" in said
+    assert said.count("If this is") == 1

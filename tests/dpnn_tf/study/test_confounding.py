@@ -11,6 +11,7 @@ from dpnn_tf.cli.summaries import show_study
 from dpnn_tf.study.confounding import check_confounding
 from dpnn_tf.study.covariates import first_scans
 from dpnn_tf.study.predictions import predictions_table
+from dpnn_tf.study.subgroups import score_subgroups
 
 CLASSES = ("PD", "MSA", "PSP")
 
@@ -108,10 +109,19 @@ def test_from_a_sheet_to_the_warning_other_subgroups_and_a_corrected_age(blobs, 
         compared("study.subgroups.agee=60")
 
     compared()
-    rows.assign(**{"Age (years)": 50 + rows.index % 2}).to_csv(sheet, index=False)
+    rows.assign(**{"Age (years)": 50}).to_csv(sheet, index=False)
     api.prepare(sheet, data, config="generic", overrides=quick)
-    assert set(compared()["ssm-pca"].predictions["age"]) == {50, 51}
+    assert set(compared()["ssm-pca"].predictions["age"]) == {50}
     assert fold.stat().st_mtime_ns == written
     participants = tmp_path / "out" / "manuscript" / "table-participants.csv"
-    assert "50.5 (0.5)" in participants.read_text("utf-8")
+    assert "50.0 (0.0),50.0 (0.0)" in participants.read_text("utf-8")
     assert "is confounded" not in (tmp_path / "out" / "report.html").read_text("utf-8")
+
+
+def test_a_covariate_far_from_zero_is_still_cut_within_its_range():
+    table = cohort(0, counts=(10, 10, 10)).assign(year=np.repeat([2011.0, 2013, 2014], 10))
+    groups = score_subgroups(table, CLASSES, {})
+    assert [(group.level, group.size) for group in groups if group.factor == "year"] == [
+        ("under 2013", 10),
+        ("2013 or more", 20),
+    ]
