@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from data_tools.base.findings import Finding
+from data_tools.base.findings import Finding, refusal
 from data_tools.cohort.diagnoses import is_control, names_a_disease
 from data_tools.cohort.listing import Listing, Row, some_of
 from data_tools.cohort.spelling import is_generic, is_visit, normalised
@@ -56,6 +56,12 @@ def row_of(scan: Path, folder: Path) -> Row:
 def list_class_folders(folder: Path, scans: list[Path]) -> Listing:
     """List scans whose top folder is their diagnosis."""
     rows = [row_of(scan, folder) for scan in scans]
+    if rows and not any("/" in row.path for row in rows):
+        raise refusal(
+            folder,
+            "Nothing gives these scans' diagnoses.",
+            "Give a sheet as the source, or sort them into a folder per diagnosis, such as PD/.",
+        )
     for row in rows:
         if "/" not in row.path:
             row.refuse(

@@ -63,7 +63,8 @@ class Norms:
         age_compared = points.age_compared(age)
         if age is not None and age_compared is None:
             cautions.append(
-                "Age was not allowed for: too few controls have one, or their ages are too alike."
+                "Age was not allowed for. That needs a sheet of controls with ten ages or more, "
+                "spread over ten years."
             )
         elif age_compared != age:
             cautions.append(

@@ -25,7 +25,7 @@ def adapt(
     if made := adapted.card.adaptation:
         print(
             f"Adapted with the scans of {made.people} people ({made.labelled} labelled, "
-            f"{made.healthy} healthy): {adapted.folder}"
+            f"{made.healthy} as controls): {adapted.folder}"
         )
     suggest("Check it on other, labelled scans", "dpnn", "evaluate", out, "SHEET", "--out", "DIR")
     suggest("Next", "dpnn", "predict", out, "SCAN")

@@ -36,8 +36,11 @@ def predict(
 ) -> None:
     """Classify scans. A refused scan does not stop the others."""
     from data_tools.base.tables import table_text, write_table
+    from data_tools.cohort.tables import is_sheet
     from dpnn_tf import api
 
+    if any(is_sheet(Path(scan)) for scan in scans):
+        raise BadParameter("give scans or folders; a sheet is for dpnn evaluate", param_hint="SCAN")
     tune_process_for_prediction()
     reading = options.reading_options(orientation, frames)
     if out:
@@ -58,6 +61,11 @@ def predict(
         print(table_text(table), end="")
     for row in refused.itertuples():
         tell(f"Refused: {row.path}: {row.message}")
+    if not is_for_screen and (declined := (table["status"] == "indeterminate").sum()):
+        tell(
+            f"No answer for {declined} of {len(table)}: unless the status is ok, "
+            "'predicted' is not the model's answer, however high its probability."
+        )
     if not is_for_screen and loaded.card.condition and (table["status"] == "ok").any():
         tell(f"Each answer means: {loaded.card.answer_in_words('the predicted class')}.")
     if loaded.card.simulated:

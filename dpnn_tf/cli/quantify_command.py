@@ -9,6 +9,11 @@ from typer import Argument, Exit, Option
 from dpnn_tf.cli import options
 from dpnn_tf.cli.screen import Screen, tell
 
+_CAUTION = (
+    "The limit is strict, so a scan within it may still be diseased: look at its z-map. "
+    "Controls from another scanner make healthy scans look abnormal."
+)
+
 
 class Reference(StrEnum):
     GLOBAL = "global"
@@ -66,6 +71,10 @@ def quantify(
     written = [out / page for page in accepted["page"] if page]
     if written:
         tell(f"Page: {written[0]}" if len(written) == 1 else f"Pages: {out}")
+    if controls:
+        tell(_CAUTION)
+    else:
+        tell("There are no z-scores or pages, since no --controls were given.")
     tell("For research use only; not a medical device.")
     raise Exit(1 if len(refused) or result.refused_controls else 0)
 

@@ -13,7 +13,6 @@ from itertools import product
 import keras
 import numpy as np
 from keras import layers
-from sklearn.linear_model import LogisticRegression
 
 from data_tools.cohort.diagnoses import is_control
 from data_tools.scan.settings import Preprocessing
@@ -23,7 +22,7 @@ from dpnn_tf.methods.folds import Fold, FoldResult
 from dpnn_tf.methods.interface import Method
 from dpnn_tf.methods.tuning import Scorer, tune
 from dpnn_tf.models.downsampling import AverageDown
-from dpnn_tf.models.linear_probe import per_class
+from dpnn_tf.models.linear_probe import fit_logistic, per_class
 from dpnn_tf.models.network import Network
 from dpnn_tf.models.standardising import DampAsymmetry, Realign
 from dpnn_tf.training.examples import Examples
@@ -119,8 +118,7 @@ class LinearMethod(Method):
         scores = gram[: len(labels)] @ to_scores[:, : max(cls.COMPONENTS)]
         for components, inverse_penalty in product(cls.COMPONENTS, cls.INVERSE_PENALTIES):
             count = min(components, len(gram) - 1)
-            model = LogisticRegression(C=inverse_penalty, class_weight="balanced", max_iter=1000)
-            model.fit(scores[:, :count], labels)
+            model = fit_logistic(scores[:, :count], labels, 1 / inverse_penalty)
             yield partial(_logits, to_scores[:, :count] @ model.coef_.T, model.intercept_)
 
 

@@ -23,11 +23,22 @@ def fit_linear_probe(
     penalty = len(labels) * max(weight_decay, 1e-9)
     if dense.units == 2:
         penalty /= 2  # scikit-learn's one vector becomes two of half its length.
-    model = LogisticRegression(
-        C=1 / penalty, class_weight="balanced" if balance_classes else None, tol=1e-6, max_iter=1000
-    )
-    model.fit(np.asarray(features, float), labels)
+    model = fit_logistic(np.asarray(features, float), labels, penalty, balance_classes, 1e-6)
     dense.set_weights([per_class(model.coef_.T), per_class(model.intercept_[None])[0]])
+
+
+def fit_logistic(
+    features: np.ndarray,
+    labels: np.ndarray,
+    penalty: float,
+    balance_classes: bool = True,
+    tolerance: float = 1e-4,
+) -> LogisticRegression:
+    """Minimise the summed cross-entropy plus ``penalty / 2`` times the squared weights."""
+    class_weight = "balanced" if balance_classes else None
+    model = LogisticRegression(class_weight=class_weight, tol=tolerance, max_iter=1000)
+    # The penalty's parameter is C up to scikit-learn 1.9 and alpha after; this suits both.
+    return model.fit(features, labels, sample_weight=np.full(len(labels), 1 / penalty))
 
 
 def per_class(decisions: np.ndarray) -> np.ndarray:

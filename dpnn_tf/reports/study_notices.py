@@ -118,9 +118,10 @@ def _few_answers(study: Study) -> Notice | None:
         )
     elif (study.metrics.answered or 0) < _FEW_ANSWERED:
         text = (
-            f"Few scans are answered, because a fold's training scans can hardly show {rate}. For "
-            "more answers, run the same command on the same folder with a higher "
-            "--set study.target_error=RATE, which needs no retraining."
+            f"Few scans are answered here, because a fold has fewer scans than the exported model "
+            f"to show {rate}. For more answers at a higher rate, run the same command on the same "
+            f"folder with --set study.target_error={min(2 * target, 1):g}, which needs no "
+            "retraining."
         )
     else:
         return None

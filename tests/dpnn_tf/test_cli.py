@@ -34,6 +34,7 @@ def test_help_and_config_errors_load_no_heavy_library(arguments):
         ("simulate --out o --counts PD=x", 2, "--counts"),
         ("predict m s.nii --orientation LLL", 2, "--orientation"),
         ("predict m s.nii --out a.xlsx", 2, "name it .csv"),
+        ("predict m patients.xlsx", 2, "dpnn evaluate"),
         ("simulate --out o --counts ALS=3", 1, "no disease called ALS"),
         ("prepare missing.csv --out o", 1, "missing.csv"),
         ("train nowhere --out o", 1, "No prepared data is here"),

@@ -188,6 +188,7 @@ def test_a_plain_folder_is_all_controls_and_a_refused_one_is_named(
     said = capsys.readouterr().err
     assert "Refused control: " in said and "broken.nii" in said
     assert "Age was not allowed for" in said
+    assert "may still be diseased" in said
     assert pd.read_csv(again / "scans.csv")["controls"][0] == 15
 
 

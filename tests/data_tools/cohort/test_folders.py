@@ -131,3 +131,9 @@ def test_paths_stand_in_for_ids(tmp_path):
     touch(tmp_path, " ".join(paths))
     (sheet := tmp_path / "paths.csv").write_text("path,dx\n" + ",PD\n".join([*paths, ""]))
     assert [subject for subject, _, _ in read(sheet)[0]] == ["P1", "P2", "P2"]
+
+
+def test_a_folder_of_bare_scans_is_refused_once(tmp_path):
+    touch(tmp_path, "a.nii b.nii c.nii")
+    (finding,) = read(tmp_path)[1].splitlines()
+    assert "Nothing gives these scans' diagnoses" in finding
