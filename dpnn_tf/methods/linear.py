@@ -75,13 +75,15 @@ class LinearMethod(Method):
         features = self._without_level(profiles[:, used])
         known = len(fold.training + background)
         mean = features[:known].mean(axis=0)
-        features = (features - mean) * factors[used]
+        features -= mean
+        features *= factors[used]
         tuned = tune(fold, index.classes, features, self._candidates, background)
 
         # The logits are linear in the inner products, and so in the profile.
         intercept = tuned.scorer(np.zeros((1, known)))[0]
         of_scans = tuned.scorer(np.eye(known)) - intercept
-        of_features = (of_scans - of_scans.mean(axis=0)).T @ features[:known] * factors[used]
+        of_scans = (of_scans - of_scans.mean(axis=0)).astype(np.float32)
+        of_features = of_scans.T @ features[:known] * factors[used]
         kernel = np.zeros((len(factors), len(index.classes)), np.float32)
         kernel[used] = self._without_level(of_features).T
         self.network.classification.set_weights([kernel, intercept - of_features @ mean])

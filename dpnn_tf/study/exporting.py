@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from data_tools.base.parallel import ordered_map
 from data_tools.base.privacy import MIN_SUBJECTS_PER_GROUP
 from data_tools.cohort.diagnoses import is_control
 from data_tools.records.index import PreparedData, ScanEntry
@@ -63,9 +64,9 @@ def _statistics(data: PreparedData, probabilities: np.ndarray) -> CohortStatisti
     def mean_of(scans: Sequence[ScanEntry]) -> np.ndarray | None:
         if len(set(people_of(scans))) < MIN_SUBJECTS_PER_GROUP:
             return None
-        return mean_scan(map(read, scans), people_of(scans), grid)
+        return mean_scan(ordered_map(read, scans), people_of(scans), grid)
 
-    mean = mean_scan(map(read, index.labelled), people_of(index.labelled), grid)
+    mean = mean_scan(ordered_map(read, index.labelled), people_of(index.labelled), grid)
     filled = [peak for peak in peaks if peak] or [1.0]
     class_means, healthy = [], None
     if index.preprocessing.modality == "fdg":
