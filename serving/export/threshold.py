@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import betaincinv
 
-BOUND_CONFIDENCE = 0.85
+BOUND_CONFIDENCE = 0.8
 """Of the upper bound on the error rate. It keeps the promise in over 80% of cohorts, although the
 threshold is chosen on the scans that judge it."""
 
