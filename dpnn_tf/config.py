@@ -43,7 +43,7 @@ class NetworkSettings(Section):
     width: PositiveInt = 24
     """Filters in the first layer of ``deviation`` and ``resnet3d``."""
     maps: PositiveInt = 12
-    """This and the rest are for ``deviation`` alone."""
+    """This and the rest are for ``deviation``. The linear baselines realign and damp as it does."""
     map_side: int | None = Field(None, ge=8)
     """The maps' longest side. With null they keep the scan's size, and the classifier halves it."""
     start_at_factors: bool = False
@@ -114,7 +114,7 @@ class Config(Section):
     study: StudySettings = StudySettings()
 
     def to_yaml(self) -> str:
-        """Every key, so that the file means the same whatever a later release's defaults are."""
+        """Write every key, so that the file means the same whatever later defaults are."""
         keys = {"extends": None, **self.model_dump(mode="json")}
         return yaml.safe_dump(keys, sort_keys=False, allow_unicode=True)
 
@@ -122,7 +122,7 @@ class Config(Section):
 def load_config(
     source: str | Path = "default", overrides: Overrides = (), base: Config | None = None
 ) -> Config:
-    """A built-in recipe by name or a YAML file, changed by ``section.key=value`` overrides.
+    """Load a built-in recipe by name or a YAML file, changed by ``section.key=value`` overrides.
 
     With ``base``, its data and study sections stand wherever ``source`` does not set them.
     """
@@ -140,20 +140,20 @@ def load_config(
 
 
 def differences(then: Section, now: Section) -> list[str]:
-    """Each key that differs, as ``key=<its value then>``."""
+    """List each key that differs, as ``key=<its value then>``."""
     old, new = flatten(then.model_dump()), flatten(now.model_dump())
     return [f"{key}={old.get(key)}" for key in old | new if old.get(key) != new.get(key)]
 
 
 def training_differences(then: Section, now: Section) -> list[str]:
     """List the `differences` that change what is trained, and not only what is reported."""
-    later = ("target_error=", "subgroups.")
+    only_reported = ("target_error=", "subgroups.", "data.covariates=")
     changes = differences(then, now)
-    return [change for change in changes if not change.removeprefix("study.").startswith(later)]
+    return [key for key in changes if not key.removeprefix("study.").startswith(only_reported)]
 
 
 def flatten(keys: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested keys as ``{"section.key": value}``."""
+    """Flatten nested keys to ``{"section.key": value}``."""
     flat: dict[str, Any] = {}
     for key, value in keys.items():
         name = f"{prefix}{key}"
@@ -162,7 +162,7 @@ def flatten(keys: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _inherit(source: str | Path, seen: tuple[Path, ...]) -> dict[str, Any]:
-    """The keys of ``source`` over those of what it ``extends``, by default ``default``."""
+    """Lay the keys of ``source`` over those of what it ``extends``, by default ``default``."""
     if source in RECIPES:
         path = _RECIPES_FOLDER / f"{source}.yaml"
     elif not (path := Path(source)).is_file():
@@ -186,7 +186,7 @@ def _inherit(source: str | Path, seen: tuple[Path, ...]) -> dict[str, Any]:
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML itself lets the later of two equal keys silently replace the earlier."""
+    """Refuses a key that is given twice, where YAML would silently take the later."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
         names = [str(key.value) for key, _ in node.value]

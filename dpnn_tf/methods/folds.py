@@ -43,7 +43,7 @@ class Origin(Section):
     config: Config
 
     def trains_like(self, other: Self) -> bool:
-        """Tell whether both give the same fold, which the target error does not change."""
+        """Tell whether both give the same fold, whatever is reported of it."""
         same_scans = (self.fold, self.data_sha256) == (other.fold, other.data_sha256)
         return same_scans and not training_differences(self.config, other.config)
 

@@ -42,7 +42,7 @@ def _conv_block(inputs: keras.KerasTensor, filters: int, stride: int) -> keras.K
 
 
 def _compression(shape: tuple[int, ...], width: int) -> keras.Model:
-    """Three levels, each halving the sides and doubling the filters, with a residual branch."""
+    """Build three residual levels, each halving the sides and doubling the filters."""
     volume = features = keras.Input(shape)
     for filters in (width, 2 * width, 4 * width):
         features = _conv_block(features, filters, stride=2)

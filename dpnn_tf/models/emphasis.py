@@ -78,14 +78,14 @@ class EmphasisAndWhitening(AdaptiveLayer):
         return rows - tf.matmul(tf.matmul(rows, self.removed, transpose_b=True), self.removed)
 
     def fold_into(self, kernel: np.ndarray, bias: np.ndarray) -> list[np.ndarray]:
-        """The weights of one dense layer that does this layer's work and then the given one's."""
+        """Give the weights of one dense layer that does this layer's work, then the given one's."""
         mean, emphasis, removed = (weights.astype(float) for weights in self.get_weights())
         folded = emphasis[:, None] * (kernel - removed.T @ (removed @ kernel))
         return [folded, bias - mean @ folded]
 
 
 def _anova(centred: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """F per column, with a floor under the variance for columns that hardly vary."""
+    """Compute F per column, with a floor under the variance for columns that hardly vary."""
     classes = [centred[labels == label] for label in np.unique(labels)]
     between = sum(len(rows) * rows.mean(axis=0) ** 2 for rows in classes) / (len(classes) - 1)
     within = np.sum([len(rows) * rows.var(axis=0) for rows in classes], axis=0) / len(centred)

@@ -10,7 +10,7 @@ def mean_squared_error(predicted: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
 
 
 def structural_similarity(predicted: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
-    """The paper's equation 2, averaged over all uniform 6 x 6 windows of maps in [0, 1].
+    """Compute the paper's equation 2, averaged over all uniform 6 x 6 windows of maps in [0, 1].
 
     TensorFlow's window is always Gaussian, so a huge sigma makes it uniform. At ``max_val=1`` its
     constants are the paper's: C1 = 1e-4 and C2 = 9e-4.

@@ -22,7 +22,7 @@ def restore(variables: list[keras.Variable], values: Arrays) -> None:
 
 @dataclass
 class Checkpoint:
-    """Only the chief worker has it ``writable``; the others read it from a shared file system."""
+    """A stage's saved state. Only the chief worker has it ``writable``; the others read it."""
 
     path: Path
     writable: bool
@@ -32,7 +32,7 @@ class Checkpoint:
     """The weights that the stage would end with if it ended now."""
 
     def lock(self) -> AbstractContextManager:
-        """Folds that run as separate jobs wait here for the one that does their pretraining."""
+        """Lock the checkpoint, so that folds in separate jobs wait for their shared pretraining."""
         return FileLock(self.path.with_suffix(".lock")) if self.writable else nullcontext()
 
     def resume(self, variables: list[keras.Variable]) -> None:

@@ -25,7 +25,7 @@ def is_clustered() -> bool:
 
 
 def is_assisting_worker() -> bool:
-    """Whether this is one of the workers that are not the chief. Refuses a mistaken variable."""
+    """Tell whether this is a worker other than the chief, or refuse a mistaken ``TF_CONFIG``."""
     if not is_clustered():
         return False
     remedy = (
@@ -46,7 +46,7 @@ def is_assisting_worker() -> bool:
 
 
 def refuse_cluster(command: str) -> None:
-    """For commands in which every worker would write."""
+    """Refuse ``TF_CONFIG`` for a command in which every worker would write."""
     if is_clustered():
         problem = f"`dpnn {command}` runs on one machine."
         raise refusal("TF_CONFIG", problem, "Unset it, or use plain `dpnn train`.")

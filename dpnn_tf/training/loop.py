@@ -86,7 +86,7 @@ def fit(
 
 
 def evaluate(stage: Stage, load: Loader, scans: Sequence[ScanEntry]) -> Arrays:
-    """The stage's measures for each scan, in inference mode."""
+    """Compute the stage's measures for each scan, in inference mode."""
     steps = math.ceil(len(scans) / stage.batch_size)
     batches = _batches(stage, load, scans, np.arange(len(scans)), steps)
     measures = _joined([stage.evaluate(batch) for batch in batches])
@@ -96,7 +96,7 @@ def evaluate(stage: Stage, load: Loader, scans: Sequence[ScanEntry]) -> Arrays:
 def _batches(
     stage: Stage, load: Loader, scans: Sequence[ScanEntry], order: np.ndarray, steps: int
 ) -> Iterator[Batch]:
-    """Full batches, wrapping round to the first scans, each loaded while the last one is used."""
+    """Yield full batches, wrapping round to the first scans. Each loads while the last is used."""
     rows = [[scans[at] for at in row] for row in np.resize(order, (steps, stage.batch_size))]
     with ThreadPoolExecutor(1) as loader:
         upcoming = loader.submit(load, rows[0])

@@ -1,5 +1,6 @@
 """The two stages' steps. Each is traced once and then serves every fold."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -33,7 +34,7 @@ class Stage:
     ) -> None:
         self.strategy, self.schedule = strategy, schedule
         replicas = strategy.num_replicas_in_sync
-        self.batch_size = -(-schedule.batch_size // replicas) * replicas
+        self.batch_size = math.ceil(schedule.batch_size / replicas) * replicas
         """Rounded up to divide among the replicas: an empty one would make batch norm NaN."""
         self._rates, self._weight_decay = rates, weight_decay
         with strategy.scope():
@@ -55,7 +56,7 @@ class Stage:
         return {part.name: factor * rate for part, rate in self._rates.items()}
 
     def train(self, batch: Batch, rate_factor: float = 1.0) -> Measures:
-        """One update from a batch of exactly `batch_size` scans."""
+        """Make one update from a batch of exactly `batch_size` scans."""
         return self._run(batch, tf.constant(rate_factor, tf.float32))
 
     def evaluate(self, batch: Batch) -> Measures:

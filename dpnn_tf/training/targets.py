@@ -30,7 +30,7 @@ class Targets:
 
     @classmethod
     def of_the_cohort(cls, slices: np.ndarray, maps: int) -> Self:
-        """``slices`` is ``[scans, y, z, x]``. No deviation is 0.5, and 6 SD are the ends."""
+        """Factorise ``[scans, y, z, x]``. Zero deviation becomes 0.5, and 6 SD become 0 and 1."""
         profiles = np.zeros((slices.shape[-1], maps), np.float32)
         rank = min(profiles.shape)
         profiles[:, :rank] = left_right_profiles(np.moveaxis(slices, -1, 0), rank)

@@ -35,7 +35,7 @@ def epoch_logger(
 
 
 def _side_by_side(projections: tf.Tensor, targets: tf.Tensor) -> np.ndarray:
-    """One upright grey image per scan, with a row for each map."""
+    """Make one upright grey image per scan, with a row for each map."""
     pairs = np.concatenate([projections, targets], axis=1)
     upright = pairs.transpose(0, 3, 2, 1)[:, :, ::-1]
     return upright.reshape(len(pairs), -1, pairs.shape[1], 1)

@@ -110,7 +110,7 @@ def test_from_a_sheet_to_the_warning_other_subgroups_and_a_corrected_age(blobs, 
 
     compared()
     rows.assign(**{"Age (years)": 50}).to_csv(sheet, index=False)
-    api.prepare(sheet, data, config="generic", overrides=quick)
+    api.prepare(sheet, data, config="generic", overrides=quick[1:])
     assert set(compared()["ssm-pca"].predictions["age"]) == {50}
     assert fold.stat().st_mtime_ns == written
     participants = tmp_path / "out" / "manuscript" / "table-participants.csv"
