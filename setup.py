@@ -53,7 +53,7 @@ setup(
         "starlette>=0.46",
         "tensorly>=0.9",
         "threadpoolctl>=3.5",
-        "typer>=0.16",
+        "typer>=0.18",
         "uvicorn>=0.34",
     ],
     extras_require={

@@ -18,6 +18,7 @@ from data_tools.scan.reading.acquisition import Acquisition, other_tracer, says_
 
 _BIDS_NAME = re.compile(r"sub-[^_]+(_[^_-]+-[^_]+){0,9}_[^_-]+")
 _NO_CORRECTION = re.compile(r"\W*(none|no|false|off|(not|no) (applied|performed|corr\w+))\W*")
+_UNREADABLE = (MatReadError, IndexError, NotImplementedError, OSError, TypeError, ValueError)
 _FROM_MATLAB_INDICES = from_matvec(np.eye(3), (1, 1, 1))
 
 
@@ -79,7 +80,7 @@ class SideFiles:
                 return None
             first_frame = np.atleast_3d(np.array(stored["mat"], float))[:, :, 0]
             return first_frame.reshape(4, 4) @ _FROM_MATLAB_INDICES
-        except (MatReadError, NotImplementedError, OSError, ValueError, TypeError) as error:
+        except _UNREADABLE as error:
             raise refusal(
                 self.image,
                 f"{self._mat_file.name}, which should hold its orientation, cannot be read.",

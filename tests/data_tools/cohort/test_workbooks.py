@@ -28,7 +28,9 @@ def read(sheet, tmp_path):
         sheet.parent.save(saved := tmp_path / "saved.xlsx")
         with zipfile.ZipFile(saved) as old, zipfile.ZipFile(tmp_path / "a.xlsx", "w") as new:
             for name in old.namelist():
-                new.writestr(name, old.read(name).replace(*edit_xml))
+                # With lxml installed, openpyxl spells an empty value differently.
+                content = old.read(name).replace(b"<v></v>", b"<v />")
+                new.writestr(name, content.replace(*edit_xml))
         return read_cohort(tmp_path / "a.xlsx", DataSettings(**settings))
 
     return read

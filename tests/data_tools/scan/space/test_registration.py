@@ -73,4 +73,7 @@ def test_the_brain_is_found_above_a_body_with_a_hot_bladder(slices):
     affine = from_matvec(4 * np.eye(3), (0, 0, -900))
     to_template = np.linalg.inv(template.TEMPLATE_GRID.voxel_to_world)
     truth = affine @ from_matvec(np.eye(3), (35, 26, 350)) @ to_template
-    assert error_mm(nibabel.Nifti1Image(body, affine).slicer[:, :, -slices:], truth) < 0.5
+    assert (
+        error_mm(nibabel.Nifti1Image(body, affine).slicer[:, :, body.shape[2] - slices :], truth)
+        < 0.5
+    )
