@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 from data_tools.base import output
 from data_tools.base.progress import Progress
 from data_tools.scan.quality.checks import EXPECTED
-from data_tools.scan.reading.files import ATTRIBUTION_SUFFIX
+from data_tools.scan.reading.files import ATTRIBUTION_SUFFIX, name_to_show
 from dpnn_tf.reports.brain_maps import Overlay, Projections, evidence_scale
 from dpnn_tf.reports.colours import Scale
 from dpnn_tf.reports.file_names import file_stem
@@ -50,7 +49,7 @@ def with_patient_pages(
     pages = []
     with output.locked_folder(folder, "predict", []):
         for number, answer in enumerate(answers, start=1):
-            name = _name_in_path(answer.path) or f"image {number}"
+            name = name_to_show(Path(answer.path)) or f"image {number}"
             stem = f"{file_stem(name)}-{_digest(answer, card)}"
             page, nifti = folder / f"{stem}.html", folder / f"{stem}{ATTRIBUTION_SUFFIX}"
             if answer.attribution is not None and not nifti.exists():
@@ -99,16 +98,7 @@ def title_of(answer: Prediction) -> str:
     identity = answer.identity
     if identity and (identity.patient_name or identity.patient_id):
         return identity.patient_name or identity.patient_id
-    return _name_in_path(answer.path)
-
-
-def _name_in_path(path: str) -> str:
-    """Return the file's name, after its folder's if it has no digit, as in ``smith/pet``."""
-    file = Path(path)
-    stem = re.sub(r"\.(nii|hdr|img|dcm)(\.gz)?$", "", file.name, flags=re.IGNORECASE)
-    if re.search(r"\d", stem):
-        return stem
-    return f"{file.parent.name}/{stem}".lstrip("/")
+    return name_to_show(Path(answer.path))
 
 
 def _digest(answer: Prediction, card: ModelCard) -> str:

@@ -24,6 +24,7 @@ from dpnn_tf.models.profiles import RegionalMeans
 from dpnn_tf.study.comparison import Comparison
 from dpnn_tf.study.recipes import COMPARED_BY_DEFAULT, comparison_plans
 from dpnn_tf.study.splits import make_folds
+from serving.export.publish import publish
 
 
 def test_pca_from_inner_products_is_scikit_learns():
@@ -86,8 +87,9 @@ def test_a_baselines_dense_layer_gives_the_logits_of_its_inner_products(prepared
 
 
 @pytest.mark.parametrize("name", ["ssm-pca", "regions"])
-def test_a_baseline_is_a_model_without_a_projection(cohort, linear, name):
-    sheet, model = pd.read_csv(cohort / "labels.csv")[:10], api.load_model(linear[name].folder)
+def test_a_baseline_is_a_model_without_a_projection(cohort, linear, name, tmp_path):
+    sheet = pd.read_csv(cohort / "labels.csv")[:10]
+    model = api.load_model(publish(linear[name].folder, tmp_path))
     answers = model.predict([cohort / path for path in sheet["path"]])
     assert (answers["predicted"] == sheet["diagnosis"]).mean() >= 0.7
     explanation = model.explain(cohort / sheet["path"][0])
