@@ -21,7 +21,6 @@ def prepare(
     overrides: Overrides = None,
 ) -> None:
     """Check a cohort's scans and write them as TFRecords."""
-    from data_tools.cohort.diagnoses import is_control
     from dpnn_tf import api
 
     index = api.prepare(
@@ -43,6 +42,8 @@ def prepare(
             tally = Counter(scan.diagnosis or "blank" for scan in scans)
             counts = ", ".join(f"{name} {count}" for name, count in tally.most_common())
             print(f"{kind}, and so not trained on: {counted(len(scans), 'scan')} ({counts}).")
+    from data_tools.cohort.diagnoses import is_control
+
     if healthy := [name for name in index.counts if is_control(name, index.settings)]:
         print(f"{healthy[0]} is a class too. To leave it out, name the others in data.classes.")
     suggest("Next", "dpnn", "train", out, "--out", "RUN")

@@ -19,7 +19,10 @@ def dpnn(*arguments, cwd=None):
     return done
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["train", "x", "--out=y", "--set=study.sed=1"]])
+@pytest.mark.parametrize(
+    "arguments",
+    [["--help"], *([name, "x", "--out=y", "--set=study.sed=1"] for name in ("prepare", "train"))],
+)
 def test_help_and_config_errors_load_no_heavy_library(arguments):
     code = f"import sys, dpnn_tf.cli as c\ntry: c.main({arguments})\nfinally: print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
