@@ -68,6 +68,9 @@ def test_a_loss_leads_the_page_and_is_on_its_side_in_every_picture(side, page_of
 def read_off(page, selector, scale):
     """Each pixel's place on the page's own colour scale, from 0 to 1."""
     bar = pixels(page.locator(f"img[alt='Colour scale of {scale}']"))[5, 1:-1]
+    # A picture that starts between two rows of pixels would be one row taller.
+    to_whole_pixels = "e => { e.style.translate = `0 ${-(e.getBoundingClientRect().top % 1)}px` }"
+    page.locator(selector).evaluate(to_whole_pixels)
     picture = pixels(page.locator(selector))
     places = KDTree(bar).query(picture)[1] / len(bar)
     return np.where(np.ptp(picture, axis=-1) < 30, 0.5, places)  # grey is no colour
