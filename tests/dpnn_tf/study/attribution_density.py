@@ -22,6 +22,8 @@ def lowered_by(pattern):
 
 CHANGED = {"MSA": lowered_by("MSA-P") | lowered_by("MSA-C"), "PSP": lowered_by("PSP")}
 """The regions that each disease lowers by 8% or more. PD has none."""
+SHUFFLES = 16
+"""One shuffle's density is a random draw, which can be as large as a small model's trained one."""
 
 
 def densities(maps, index):
@@ -38,19 +40,26 @@ def densities(maps, index):
     return ratios
 
 
+def shuffled(result, rng):
+    """Shuffle each array of the compression and classification parts."""
+    learnt = {name: w for name, w in result.weights.items() if "front_end" not in name}
+    permuted = {name: rng.permuted(weights) for name, weights in learnt.items()}
+    return replace(result, weights=result.weights | permuted)
+
+
 def trained_and_randomised(data_folder, run):
-    """Randomising shuffles each array of the compression and classification parts."""
+    """The run's densities, and their mean over `SHUFFLES` shuffles of its weights."""
     load_tensorflow()
     from dpnn_tf.study.attribution import held_out_maps
     from tests.dpnn_tf.networks import build_network
 
     data, config = PreparedData.open(data_folder), load_config(run / "config.yaml")
-    rng, members = np.random.default_rng(0), []
-    for fold in make_folds(data.index, config.study):
-        result = FoldResult.load(run / "folds" / f"{fold.name}.npz")
-        learnt = {name: w for name, w in result.weights.items() if "front_end" not in name}
-        shuffled = {name: rng.permuted(weights) for name, weights in learnt.items()}
-        members.append((fold, replace(result, weights=result.weights | shuffled)))
+    folds, table = make_folds(data.index, config.study), read_predictions(run)
+    results = [FoldResult.load(run / "folds" / f"{fold.name}.npz") for fold in folds]
     network = build_network(config.network, data.index.preprocessing, len(data.index.classes))
-    randomised = held_out_maps(data, network, members, read_predictions(run), SILENT)
-    return densities(StudyMaps.load(run), data.index), densities(randomised, data.index)
+    rng, drawn = np.random.default_rng(0), []
+    for _ in range(SHUFFLES):
+        members = [(f, shuffled(result, rng)) for f, result in zip(folds, results, strict=True)]
+        drawn.append(densities(held_out_maps(data, network, members, table, SILENT), data.index))
+    randomised = {name: round(float(np.mean([d[name] for d in drawn])), 1) for name in CHANGED}
+    return densities(StudyMaps.load(run), data.index), randomised
