@@ -14,9 +14,9 @@ from benchmarks.processes import DPNN, Cost, measure
 STUDIES = {"257, pool": ("257", True), "257, no pool": ("257", False), "30": ("30", False)}
 
 
-def train(source: Path, with_pool: bool, out: Path, checkout: Path) -> Cost:
-    """Prepare a cohort and train on it with the code in ``checkout``; measure the training."""
-    environment = os.environ | {"PYTHONPATH": str(checkout.resolve())}
+def train(source: Path, with_pool: bool, out: Path, code: Path) -> Cost:
+    """Prepare a cohort and train on it with the packages in ``code``; measure the training."""
+    environment = os.environ | {"PYTHONPATH": str(code.resolve())}
     dpnn = [sys.executable, "-c", "from dpnn_tf.cli import main; main()"]
     pool = ["--unlabelled", source / "unlabelled"] if with_pool else []
     out.mkdir()
@@ -35,7 +35,9 @@ def beside_predict(command: str, source: Path, folder: Path) -> None:
 
 def main() -> None:
     parser = options_with_work(__doc__)
-    parser.add_argument("released", type=Path, help="a checkout of the earlier release")
+    parser.add_argument(
+        "released", type=Path, help="where `pip install --no-deps --target` put the earlier release"
+    )
     options = parser.parse_args()
     for title, (name, with_pool) in STUDIES.items():
         source = cohort(options.work, name)

@@ -1,5 +1,6 @@
 """Loading TensorFlow with our settings and without its start-up lines."""
 
+import gc
 import os
 import sys
 import threading
@@ -33,11 +34,23 @@ def _import_tensorflow() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     preload_cusolver()
-    with _native_messages_hidden():
+    with _native_messages_hidden(), _garbage_collection_paused():
         import tensorflow as tf
 
         tf.config.list_physical_devices()
     tf.get_logger().setLevel("ERROR")
+
+
+@contextmanager
+def _garbage_collection_paused() -> Iterator[None]:
+    """Spare the collector its passes over the million lasting objects that the import makes."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from dpnn_tf.cli import (
     study_commands,
 )
 from dpnn_tf.cli.screen import show_findings, tell
+from dpnn_tf.cli.tuning import tune_process
 
 app = typer.Typer(
     help="Deep Projection Neural Network for FDG-PET and other 3D scans. For research use only.",
@@ -49,6 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Exit with 0 when done, 1 on a refusal and 2 for a wrong command line."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected on Windows, it would be cp1252.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    tune_process()
     try:
         app(arguments, prog_name="dpnn")
     except RefusalError as error:

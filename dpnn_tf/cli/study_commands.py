@@ -9,6 +9,7 @@ from dpnn_tf.cli import options
 from dpnn_tf.cli.options import ConfigName, Data, ModelName, Out, Overrides, Source
 from dpnn_tf.cli.screen import Screen, suggest, tell
 from dpnn_tf.cli.summaries import show_comparison, show_study
+from dpnn_tf.cli.tuning import collect_garbage_rarely
 from serving.connection import ConnectionOptions
 from serving.tuning import tune_process_for_prediction
 
@@ -25,6 +26,7 @@ def train(
     """Cross-validate a network and export the folds' ensemble. Run it again to resume."""
     from dpnn_tf import api
 
+    collect_garbage_rarely()
     if fold:
         api.train_fold(data, out, fold, config=config, overrides=overrides or (), progress=Screen())
         tell(f"Fold {fold} is done. When all are, run the same command without --fold.")
@@ -53,6 +55,7 @@ def compare(
     from dpnn_tf import api
     from dpnn_tf.study.recipes import COMPARED_BY_DEFAULT
 
+    collect_garbage_rarely()
     studies = api.compare(
         data,
         out,

@@ -10,7 +10,6 @@ from itertools import islice
 import numpy as np
 from scipy.special import log_softmax
 
-from data_tools.base.parallel import one_blas_thread
 from data_tools.records.index import ScanEntry
 from dpnn_tf.config import Config
 from dpnn_tf.methods.calibration import fit_temperature
@@ -59,15 +58,14 @@ def tune(
         return candidates(gram, class_indices(training, classes)), cross, scale
 
     labels = class_indices(fold.validation, classes)
-    with one_blas_thread():
-        by_split = []
-        for training, validation in fold.inner:
-            scorers, cross, _ = models(training, validation)
-            by_split.append([scorer(cross) for scorer in scorers])
-        inner: np.ndarray = np.concatenate(by_split, axis=1)
-        best = int(np.argmin([_balanced_loss(logits, labels) for logits in inner]))
-        scorers, cross, scale = models(fold.training, fold.test)
-        chosen = next(islice(scorers, best, None))
+    by_split = []
+    for training, validation in fold.inner:
+        scorers, cross, _ = models(training, validation)
+        by_split.append([scorer(cross) for scorer in scorers])
+    inner: np.ndarray = np.concatenate(by_split, axis=1)
+    best = int(np.argmin([_balanced_loss(logits, labels) for logits in inner]))
+    scorers, cross, scale = models(fold.training, fold.test)
+    chosen = next(islice(scorers, best, None))
     result = FoldResult(chosen(cross), inner[best], labels)
     return Tuned(result, lambda unscaled: chosen(unscaled / scale))
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from data_tools.base.parallel import ordered_map
 from dpnn_tf.reports import cohort_tables, score_tables
 from dpnn_tf.reports.brain_maps import Projections, evidence_scale
 from dpnn_tf.reports.rendering import write_page
@@ -70,9 +71,10 @@ def _drawn_mistakes(report: StudyReport) -> dict[str, Any]:
     maps, description = report.maps, report.study.description
     if not maps.mistakes:
         return {"pictures": {}}
-    overlays = {row: overlay_of(arrays, description) for row, arrays in maps.mistakes.items()}
-    scale = evidence_scale([*overlays.values()])
-    pictures = {row: {"Attribution": overlay.strip(scale)} for row, overlay in overlays.items()}
+    overlays = list(ordered_map(lambda of: overlay_of(of, description), maps.mistakes.values()))
+    scale = evidence_scale(overlays)
+    strips = ordered_map(lambda overlay: overlay.strip(scale), overlays)
+    pictures = {row: {"Attribution": s} for row, s in zip(maps.mistakes, strips, strict=True)}
     shown = {row: of["projection"] for row, of in maps.mistakes.items() if "projection" in of}
     if shown:
         typical = [of["projection"] for of in maps.classes.values() if "projection" in of]

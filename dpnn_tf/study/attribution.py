@@ -1,6 +1,7 @@
 """From the folds' trained networks to the study's projections and attribution maps."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,9 @@ from dpnn_tf.models.network import Network, Weights
 from dpnn_tf.study.maps import MapCollector, StudyMaps
 from dpnn_tf.study.predictions import as_arrays, of_the_classes
 from serving.export.attribution import attribute
+
+Member = tuple[Weights, tf.Tensor]
+"""A fold's weights and its temperature."""
 
 
 def held_out_maps(
@@ -33,31 +37,39 @@ def held_out_maps(
         mean += volume
     mean /= len(scans)
 
-    @tf.function(autograph=False)
-    def draw(
-        weights: Weights, temperature: tf.Tensor, volume: tf.Tensor, chosen: tf.Tensor
-    ) -> dict[str, tf.Tensor]:
-        def forward(volumes: tf.Tensor) -> dict[str, tf.Tensor]:
-            with network.using(weights):
-                outputs = whole(volumes)
-            return outputs | {"logits": outputs["logits"] / temperature}
+    def forward(member: Member, volumes: tf.Tensor) -> dict[str, tf.Tensor]:
+        weights, temperature = member
+        with network.using(weights):
+            outputs = whole(volumes)
+        return outputs | {"logits": outputs["logits"] / temperature}
 
-        return {
-            "projection": forward(volume[None])["projection"][0],
-            "attribution": attribute(forward, volume[None], mean, chosen[None])[0],
-        }
+    def projection(member: Member, volume: tf.Tensor) -> tf.Tensor:
+        return forward(member, volume[None])["projection"][0]
+
+    def attribution(member: Member, volume: tf.Tensor, label: tf.Tensor) -> tf.Tensor:
+        chosen = tf.range(len(data.index.classes)) == label
+        return attribute(partial(forward, member), volume[None], mean, chosen[None])[0]
 
     networks = [
         (tf.nest.map_structure(tf.constant, result.weights), tf.constant(result.temperature))
         for _, result in members
     ]
     held_out_by = {scan: at for at, (fold, _) in enumerate(members) for scan in fold.test}
+    project = _traced(projection, networks[0], tf.constant(mean))
+    attribute_to = _traced(attribution, networks[0], tf.constant(mean), tf.constant(0))
 
-    def explain(volume: np.ndarray, label: int, row: int | None) -> Arrays:
-        chosen = np.arange(len(data.index.classes)) == label
+    def explain(volume: np.ndarray, label: int | None, row: int | None) -> Arrays:
         used = networks if row is None else [networks[held_out_by[scans[row]]]]
-        drawn = [draw(*member, volume, chosen) for member in used]
-        return {name: np.mean([each[name] for each in drawn], axis=0) for name in drawn[0]}
+        scan = tf.constant(volume, tf.float32)
+        arrays = {"projection": np.mean([project(member, scan) for member in used], axis=0)}
+        if label is not None:
+            of_members = [attribute_to(member, scan, np.int32(label)) for member in used]
+            arrays["attribution"] = np.mean(of_members, axis=0)
+        return arrays
 
     with progress.task("Attribution", 1):
         return collector.maps(explain)
+
+
+def _traced(function: Callable[..., tf.Tensor], *example: object) -> Callable[..., tf.Tensor]:
+    return tf.function(function, autograph=False).get_concrete_function(*example)

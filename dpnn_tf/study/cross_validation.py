@@ -11,6 +11,7 @@ import tensorflow as tf
 from scipy.special import softmax
 
 from data_tools.base.findings import refusal
+from data_tools.base.parallel import one_blas_thread
 from data_tools.base.tables import write_table
 from data_tools.records.index import Index
 from dpnn_tf.methods.calibration import fit_temperature
@@ -28,7 +29,7 @@ def fit_folds(method: Method, folds: Sequence[Fold], *, writes: bool = True) -> 
     """Fit each fold that is not yet in the method's folder, and save it as it ends."""
     folder, config, progress = method.folder, method.config, method.progress
     results, data_sha256 = [], identity_of(method.data.index)
-    with progress.task("Cross-validation", len(folds)) as advance:
+    with one_blas_thread(), progress.task("Cross-validation", len(folds)) as advance:
         for fold in folds:
             file = folder / FOLDS_FOLDER / f"{fold.name}.npz"
             origin = Origin(fold=fold.name, data_sha256=data_sha256, config=config)

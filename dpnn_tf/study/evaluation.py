@@ -126,11 +126,13 @@ def _row(scan: CohortScan, answer: Prediction, card: ModelCard) -> dict[str, obj
     }
 
 
-def _explain(predictor: Predictor, volume: np.ndarray, label: int, row: int | None) -> Arrays:
+def _explain(
+    predictor: Predictor, volume: np.ndarray, label: int | None, row: int | None
+) -> Arrays:
     """Explain a volume. An export explains only its own answer, and may refuse a faint mean."""
-    (answer,) = predictor.predict_volumes([volume], explain=True)
+    (answer,) = predictor.predict_volumes([volume], explain=label is not None)
     arrays = {"projection": answer.projection}
-    if row is not None or answer.predicted == predictor.card.classes[label]:
+    if label is not None and (row is not None or answer.predicted == predictor.card.classes[label]):
         arrays["attribution"] = answer.attribution
     return {name: array for name, array in arrays.items() if array is not None}
 

@@ -43,9 +43,10 @@ class StudyMaps:
         return maps
 
 
-Explain = Callable[[np.ndarray, int, int | None], Arrays]
+Explain = Callable[[np.ndarray, int | None, int | None], Arrays]
 """From a volume, a class, and the volume's row unless it is a mean, to the ``attribution`` for that
-class and any ``projection``. Either may be missing for a mean, which a model need not accept."""
+class and any ``projection``. Without a class, only the projection is wanted. Either may be missing
+for a mean, which a model need not accept."""
 
 
 class MapCollector:
@@ -73,25 +74,24 @@ class MapCollector:
             del self._mistakes[MOST_MISTAKES:]
 
     def maps(self, explain: Explain) -> StudyMaps:
-        maps = StudyMaps()
-        for label in sorted({label for label, _ in self._sums}):
+        def of_class(label: int) -> tuple[int, Arrays]:
             mean = self._mean([(label, True), (label, False)])
             arrays = {"volume": mean, "nonzero": self._nonzero[label]}
-            of_all = explain(mean, label, None)
+            of_all = explain(mean, None, None)
             if "projection" in of_all:
                 arrays["projection"] = of_all["projection"]
             if self._counts[label, True]:
                 of_correct = explain(self._mean([(label, True)]), label, None)
                 if "attribution" in of_correct:
                     arrays["attribution"] = of_correct["attribution"]
-            maps.classes[label] = arrays
+            return label, arrays
 
-        def explain_mistake(mistake: tuple[float, int, int, np.ndarray]) -> tuple[int, Arrays]:
+        def of_mistake(mistake: tuple[float, int, int, np.ndarray]) -> tuple[int, Arrays]:
             _, row, predicted, volume = mistake
             return row, {"volume": volume} | explain(volume, predicted, row)
 
-        maps.mistakes.update(ordered_map(explain_mistake, self._mistakes))
-        return maps
+        classes = dict(ordered_map(of_class, sorted(self._nonzero)))
+        return StudyMaps(classes, dict(ordered_map(of_mistake, self._mistakes)))
 
     def _mean(self, groups: list[tuple[int, bool]]) -> np.ndarray:
         total = np.sum([self._sums[group] for group in groups if group in self._sums], axis=0)

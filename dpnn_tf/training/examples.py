@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from data_tools.base.parallel import one_blas_thread, ordered_map
+from data_tools.base.parallel import ordered_map
 from data_tools.records.index import PreparedData, ScanEntry
 from dpnn_tf.models.adaptive import adapt, is_adaptive, split_at_first_adaptive
 
@@ -34,9 +34,9 @@ class Examples:
         floats = math.prod(front_end.output_shape[1:])
         if is_adaptive(front_end):
             fixed, self._adaptive = split_at_first_adaptive(front_end)
-            self._run_adaptive = _traced(self._adaptive)
+            self._run_adaptive = traced(self._adaptive)
             floats += math.prod(fixed.output_shape[1:])
-        self._run_fixed = _traced(fixed)
+        self._run_fixed = traced(fixed)
         self.capacity = CACHE_BYTES // (4 * floats)
         self._fixed: dict[ScanEntry, Example] = {}
         self._adapted: dict[ScanEntry, Example] = {}
@@ -51,8 +51,7 @@ class Examples:
         if self._adaptive:
             self._adapted.clear()
             volumes = [volume for volume, _ in ordered_map(self._fixed_example, scans)]
-            with one_blas_thread():
-                adapt(self._adaptive, (np.concatenate(chunk) for chunk in chunks(volumes)))
+            adapt(self._adaptive, (np.concatenate(chunk) for chunk in chunks(volumes)))
 
     def preload(self, scans: Sequence[ScanEntry]) -> None:
         """Cache as many of the scans as there is room for, on all the cores."""
@@ -86,7 +85,7 @@ class Examples:
         return example
 
 
-def _traced(model: keras.Model) -> Callable[[tf.Tensor], tf.Tensor]:
+def traced(model: keras.Model) -> Callable[[tf.Tensor], tf.Tensor]:
     """Trace ``model`` for batches of one scan on the CPU, whose memory holds the cache."""
     one_scan = tf.TensorSpec((1, *model.input_shape[1:]))
     function = tf.function(lambda scan: model(scan), [one_scan], autograph=False)

@@ -2,14 +2,14 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
 from data_tools.base.findings import refusal
-from data_tools.base.parallel import one_blas_thread
+from data_tools.base.parallel import ordered_map
 from data_tools.base.progress import SILENT, Progress
 from data_tools.records.index import PreparedData, ScanEntry
 from dpnn_tf.config import Config
@@ -20,7 +20,7 @@ from dpnn_tf.models.losses import SSIM_WINDOW
 from dpnn_tf.models.network import Network, Weights, draw_kernels
 from dpnn_tf.training import loop
 from dpnn_tf.training.checkpoints import Checkpoint
-from dpnn_tf.training.examples import Examples, chunks
+from dpnn_tf.training.examples import Examples, chunks, traced
 from dpnn_tf.training.scans import MOST_UNLABELLED, History, PretrainingScans, class_indices, sample
 from dpnn_tf.training.stages import Batch, FinetuningStage, PretrainingStage, Stage
 from dpnn_tf.training.strategy import explained
@@ -37,6 +37,8 @@ class Pretrained:
     weights: Weights
     targets: Targets | None
     history: History
+    projections: dict[ScanEntry, np.ndarray] = field(default_factory=dict)
+    """Filled as the folds that share this pretraining ask for them."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ class Trainer:
         _check_window(network.compression.output_shape[1:3], config)
         self._untrained = network.get_weights()
         self._examples = Examples(data, network.front_end)
+        self._project = traced(network.compression)
         self._pretraining = PretrainingStage(strategy, network, config.pretraining)
         self._finetuning = FinetuningStage(strategy, network, config.finetuning, probes)
         for stage in (self._pretraining, self._finetuning):
@@ -98,8 +101,7 @@ class Trainer:
             return Pretrained(scans, network.get_weights(), None, {})
 
         self._examples.preload(scans.training + scans.validation)
-        with one_blas_thread():
-            targets = fit_targets(map(self._examples.batch, chunks(some)))
+        targets = fit_targets(map(self._examples.batch, chunks(some)))
 
         def load(batch: list[ScanEntry]) -> Batch:
             slices, stored = self._examples.batch(batch)
@@ -120,15 +122,17 @@ class Trainer:
         network.set_weights(pretrained.weights)
         draw_kernels(network.classification, rng)
         unlabelled: list[ScanEntry] = []
-        projections: dict[ScanEntry, np.ndarray] = {}
+        projections = pretrained.projections
         if is_adaptive(network.classification):
             pool = [scan for scan in pretrained.scans.training if not scan.diagnosis]
             unlabelled = sample(pool, MOST_UNLABELLED, rng)
-            self._examples.preload(labelled)
-            for chunk in chunks([*labelled, *unlabelled], 32):
-                maps = network.compression(self._examples.batch(chunk)[0]).numpy()
-                projections.update(zip(chunk, maps, strict=True))
+            new = [scan for scan in (*labelled, *unlabelled) if scan not in projections]
+            projections.update(zip(new, ordered_map(self._projection_of, new), strict=True))
         return StartingPoint(network.get_weights(), pretrained.targets, unlabelled, projections)
+
+    def _projection_of(self, scan: ScanEntry) -> np.ndarray:
+        """Project one scan alone, so that no rounding depends on which fold came first."""
+        return self._project(self._examples.batch([scan])[0]).numpy()[0]
 
     def finetune(
         self,
@@ -166,11 +170,10 @@ class Trainer:
         labels = self._labels(training)
         groups = np.concatenate([labels, np.full(len(start.unlabelled), UNLABELLED)])
         samples = start.projections_of([*training, *start.unlabelled])
-        with one_blas_thread():
-            adapt(classifier, [samples], groups)
-            if self._probes:
-                labelled, decay = samples[: len(labels)], settings.weight_decay
-                fit_linear_probe(classifier, labelled, labels, decay, settings.balance_classes)
+        adapt(classifier, [samples], groups)
+        if self._probes:
+            labelled, decay = samples[: len(labels)], settings.weight_decay
+            fit_linear_probe(classifier, labelled, labels, decay, settings.balance_classes)
 
     def logits(self, scans: Sequence[ScanEntry]) -> np.ndarray:
         """Score scans, which need no label, with the network as it stands: ``[scans, classes]``."""

@@ -56,11 +56,11 @@ def complete(volume: np.ndarray, has_data: np.ndarray, grid: Grid, uptake: np.nd
     volume = volume * has_data
     coarse, seen = _coarse(volume, grid), _coarse(has_data, grid)
     smeared = _near_smoothed_cut(coarse, seen)
-    sound = has_data & (on_grid(smeared, grid) < 0.5)
-    sound &= ~_dim_base(volume, on_grid(uptake, grid), has_data, grid)
+    sound = has_data & ~_exceeds(smeared, 0.5, grid)
+    sound &= ~_dim_base(volume, uptake, has_data, grid)
 
     # A cut that was interpolated leaves a layer of voxels that are only partly full.
-    beside_cut = on_grid(smooth((1 - seen) * _core()), grid) > 0.1
+    beside_cut = _exceeds(smooth((1 - seen) * _core()), 0.1, grid)
     filling = _expected_scan(coarse, uptake, _coarse(sound & ~beside_cut, grid), grid)
     sound &= ~(beside_cut & (volume < _PARTLY_FULL * filling))
 
@@ -72,6 +72,13 @@ def _coarse(voxels: np.ndarray, grid: Grid) -> np.ndarray:
     """Average onto `TEMPLATE_GRID`; truth values become shares."""
     volume = Volume(voxels.astype(np.float32, copy=False), grid.voxel_to_world)
     return resample(volume, TEMPLATE_GRID, reach_mm=TEMPLATE_GRID.voxel_mm)
+
+
+def _exceeds(coarse: np.ndarray, level: float, grid: Grid) -> np.ndarray:
+    """Choose the voxels of ``grid`` at which an image on `TEMPLATE_GRID` is above a level."""
+    if coarse.max() <= level:  # as in most scans
+        return np.zeros(grid.shape, bool, order="F")
+    return on_grid(coarse, grid) > level
 
 
 def _near_smoothed_cut(uptake: np.ndarray, seen: np.ndarray) -> np.ndarray:
@@ -92,7 +99,7 @@ def _near_smoothed_cut(uptake: np.ndarray, seen: np.ndarray) -> np.ndarray:
 
 
 def _dim_base(
-    volume: np.ndarray, expected: np.ndarray, has_data: np.ndarray, grid: Grid
+    volume: np.ndarray, uptake: np.ndarray, has_data: np.ndarray, grid: Grid
 ) -> np.ndarray:
     """Choose the lowest voxels, where the cerebellum is suddenly dimmer than just above.
 
@@ -102,6 +109,7 @@ def _dim_base(
     slices = round(_BASE_MM / grid.voxel_mm)
     matrices = [gaussian_matrix(size, 15 / grid.voxel_mm) for size in grid.shape[:2]]
     matrices.append(np.eye(2 * slices, dtype=np.float32))
+    expected = on_grid(uptake, grid.model_copy(update={"shape": (*grid.shape[:2], 2 * slices)}))
     cerebellum = _cerebellar_columns(grid) & has_data[..., : 2 * slices]
     seen, wanted = (
         filter_axes(voxels[..., : 2 * slices] * cerebellum, matrices)
