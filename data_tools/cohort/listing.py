@@ -80,6 +80,7 @@ class Listing:
     findings: list[Finding] = field(default_factory=list)
     columns: dict[str, str] = field(default_factory=dict)
     unused_columns: tuple[str, ...] = ()
+    disease_columns: tuple[str, ...] = ()
 
     @property
     def standing(self) -> list[Row]:
@@ -100,6 +101,8 @@ class Cohort:
     columns: dict[str, str] = field(default_factory=dict)
     """The sheet's heading for each thing that was read from it, such as ``diagnosis``."""
     unused_columns: tuple[str, ...] = ()
+    disease_columns: tuple[str, ...] = ()
+    """The unused ones whose cells read as diagnoses, whatever their headings."""
 
 
 def is_simulated(paths: Iterable[Path]) -> bool:

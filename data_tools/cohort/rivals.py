@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 
 from data_tools.base.findings import Finding
 from data_tools.base.shell import command_line
-from data_tools.cohort.diagnoses import is_undiagnosed, looks_like
+from data_tools.cohort.diagnoses import is_control, is_undiagnosed, looks_like, names_a_disease
 from data_tools.cohort.headings import could_head, heading_key
 from data_tools.cohort.listing import Column, some_of
 from data_tools.cohort.spelling import is_no_value, normalised, subject_key
 from data_tools.settings import DataSettings
 
+_MOST_LABELS = 50
 _DIAGNOSIS = "diagnos[ie]s|diagnose|diag|dx"
 _EARLY = "initial|referral|referring|suspected|provisional|working|baseline|first|verdachts"
 _FINAL = "final|confirmed|definite|definitive|consensus|(neuro)?patholog(y|ical)|autopsy|postmortem"
@@ -35,6 +36,15 @@ def check_rivals(
         if "subject" in chosen and settings.columns.subject is None:
             findings += _check_subject(where, chosen, rival)
     return findings
+
+
+def lists_diseases(column: Column, settings: DataSettings) -> bool:
+    """Tell whether a column names a disease, and mostly holds diseases or words for health."""
+    counts = Counter(cell for cell in column.cells if not is_no_value(cell))
+    common = counts.most_common(_MOST_LABELS)
+    ill = sum(count for cell, count in common if names_a_disease(cell, settings))
+    well = sum(count for cell, count in common if is_control(cell, settings))
+    return ill > 0 and 2 * (ill + well) >= counts.total()
 
 
 def _question(where: str, name: str, problem: str, first: Column, second: Column) -> Finding:

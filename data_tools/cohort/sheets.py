@@ -57,6 +57,7 @@ def read_sheet(sheet: Path, settings: DataSettings, labels: Labels) -> Listing:
         findings,
         columns={name: columns[at].heading for name, at in used.items()},
         unused_columns=tuple(column.heading for column in unused),
+        disease_columns=tuple(c.heading for c in unused if rivals.lists_diseases(c, settings)),
     )
 
 

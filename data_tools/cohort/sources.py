@@ -119,6 +119,7 @@ def _cohort(source: Path, listing: Listing, settings: DataSettings) -> Cohort:
         refused=tuple(row for row in rows if row.findings),
         columns=listing.columns,
         unused_columns=listing.unused_columns,
+        disease_columns=listing.disease_columns,
     )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from nibabel.spatialimages import SpatialImage
 
 from data_tools.base.findings import Finding, RefusalError, refusal
+from data_tools.base.shell import command_line
 from data_tools.cohort import (
     Cohort,
     CohortScan,
@@ -98,6 +99,7 @@ def list_controls(source: Path, settings: DataSettings) -> Cohort:
     labels = _labels_in(cohort)
     healthy = {label for label in labels if is_control(label, settings)}
     if labels <= {""}:
+        _refuse_unread_diagnoses(source, cohort)
         healthy = labels
     if not healthy:
         raise refusal(
@@ -139,6 +141,8 @@ def _with_diagnoses_beside(folder: Path, unlabelled: Cohort, settings: DataSetti
     if labelled:
         (cohort,) = labelled.values()
         return cohort
+    for name, cohort in read.items():
+        _refuse_unread_diagnoses(folder / name, cohort)
     # A folder of one scan may bear someone's initials.
     sizes = Counter(scan.path.partition("/")[0] for scan in unlabelled.scans)
     groups = [name for name, size in sizes.items() if size > 1]
@@ -146,6 +150,18 @@ def _with_diagnoses_beside(folder: Path, unlabelled: Cohort, settings: DataSetti
         problem = f"It has folders that are named after diseases: {some_of(ill)}."
         raise refusal(folder, problem, "Give the controls' own folder, or a sheet that lists them.")
     return unlabelled
+
+
+def _refuse_unread_diagnoses(sheet: Path, cohort: Cohort) -> None:
+    """Refuse to take everyone for healthy if a column that was not read says otherwise."""
+    if cohort.disease_columns:
+        heading = cohort.disease_columns[0]
+        choice = command_line([f"data.columns.diagnosis={heading}"])
+        raise refusal(
+            sheet,
+            f"The column {heading!r} seems to name diseases, so not everyone may be healthy.",
+            f"If it is the diagnosis, add `--set {choice}`. If not, delete it from the sheet.",
+        )
 
 
 def _refuse_if_unreadable(sheet: Path) -> None:

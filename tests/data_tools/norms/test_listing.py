@@ -28,6 +28,23 @@ def test_an_unreadable_sheet_does_not_make_controls_of_patients(folder):
         controls_in(folder)
 
 
+@pytest.mark.parametrize("first, second", [("HC", "MSA"), ("", "Parkinson"), ("well", "AD")])
+@pytest.mark.parametrize("source", ["", "labels.csv"])
+def test_an_unknown_heading_does_not_make_controls_of_patients(folder, source, first, second):
+    (folder / "labels.csv").write_text(f"subject,Befund X\nP01,{first}\nP02,{second}\n", "utf-8")
+    with pytest.raises(RefusalError, match="'Befund X' seems to name diseases"):
+        controls_in(folder / source)
+
+
+def test_the_named_column_chooses_the_controls_and_a_harmless_one_is_passed_over(folder):
+    sheet = folder / "labels.csv"
+    sheet.write_text("subject,Befund X\nP01,HC\nP02,MSA\n", "utf-8")
+    settings = DataSettings(columns={"diagnosis": "Befund X"})
+    assert [scan.subject for scan in list_controls(sheet, settings).scans] == ["P01"]
+    sheet.write_text("subject,Befund X,scanner\nP01,HC,Vision\nP02,HC,Vereos\n", "utf-8")
+    assert controls_in(sheet) == ["P01", "P02"]
+
+
 def test_a_row_with_neither_id_nor_path_is_named(folder):
     (folder / "ages.csv").write_text("subject,age\nP01,61\n,72\n", encoding="utf-8")
     (found, blank), _ = list_scans([folder / "ages.csv"], DataSettings())
