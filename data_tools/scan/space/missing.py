@@ -56,11 +56,11 @@ def complete(volume: np.ndarray, has_data: np.ndarray, grid: Grid, uptake: np.nd
     volume = volume * has_data
     coarse, seen = _coarse(volume, grid), _coarse(has_data, grid)
     smeared = _near_smoothed_cut(coarse, seen)
-    sound = has_data & ~_exceeds(smeared, 0.5, grid)
+    sound = has_data & ~_reaches(smeared, 0.5, grid)
     sound &= ~_dim_base(volume, uptake, has_data, grid)
 
     # A cut that was interpolated leaves a layer of voxels that are only partly full.
-    beside_cut = _exceeds(smooth((1 - seen) * _core()), 0.1, grid)
+    beside_cut = _reaches(smooth((1 - seen) * _core()), 0.1, grid)
     filling = _expected_scan(coarse, uptake, _coarse(sound & ~beside_cut, grid), grid)
     sound &= ~(beside_cut & (volume < _PARTLY_FULL * filling))
 
@@ -74,11 +74,11 @@ def _coarse(voxels: np.ndarray, grid: Grid) -> np.ndarray:
     return resample(volume, TEMPLATE_GRID, reach_mm=TEMPLATE_GRID.voxel_mm)
 
 
-def _exceeds(coarse: np.ndarray, level: float, grid: Grid) -> np.ndarray:
-    """Choose the voxels of ``grid`` at which an image on `TEMPLATE_GRID` is above a level."""
-    if coarse.max() <= level:  # as in most scans
+def _reaches(coarse: np.ndarray, level: float, grid: Grid) -> np.ndarray:
+    """Choose the voxels of ``grid`` at which an image on `TEMPLATE_GRID` is at least a level."""
+    if coarse.max() < level:  # as in most scans
         return np.zeros(grid.shape, bool, order="F")
-    return on_grid(coarse, grid) > level
+    return on_grid(coarse, grid) >= level
 
 
 def _near_smoothed_cut(uptake: np.ndarray, seen: np.ndarray) -> np.ndarray:
