@@ -146,13 +146,13 @@ def test_a_control_even_in_other_units_is_compared_with_the_others_alone(out, he
 def test_controls_are_counted_by_person(out, healthy, scan, tmp_path):
     again, listing = shutil.copytree(out, tmp_path / "again"), tmp_path / "controls.csv"
     copy = shutil.copy(healthy["path"].iloc[0], tmp_path / "copy.nii.gz")
-    subjects = [*range(12), 0, 1, 2, 99]
+    subjects = [f"control-{number}" for number in (*range(12), 0, 1, 2, 99)]
     pd.DataFrame({"subject": subjects, "path": [*healthy["path"], copy]}).to_csv(listing)
     heard = Heard()
     result = quantify(scan, again, controls=listing, pages=False, progress=heard)
     assert result.scans["controls"][0] == 12
     assert heard.text.count("further scan") == 3 and "is a copy of the control" in heard.text
-    healthy.assign(subject=np.arange(15) % 9).to_csv(listing)
+    healthy.assign(subject=[f"control-{number % 9}" for number in range(15)]).to_csv(listing)
     with pytest.raises(RefusalError, match=r"9 healthy people .* at least 10"):
         quantify(scan, tmp_path / "few", controls=listing)
     assert not (tmp_path / "few").exists()
