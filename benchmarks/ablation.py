@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
+from data_tools.base.parallel import one_blas_thread
 from data_tools.simulator import PAPER_COUNTS, SCANNERS, Simulator, simulate
 from dpnn_tf import api
 from dpnn_tf.config import StudySettings, load_config
@@ -91,7 +92,7 @@ def draws(index, counts, with_pool, inner_splits):
 
 def balanced_error(data, method, counts=USUAL, with_pool=True, overrides=()):
     scores = []
-    with tempfile.TemporaryDirectory() as scratch:
+    with one_blas_thread(), tempfile.TemporaryDirectory() as scratch:
         if method in BASELINES:
             plan, inner_splits = Plan(load_config(), baseline=method), None
         else:

@@ -102,7 +102,7 @@ class Cohort:
     """The sheet's heading for each thing that was read from it, such as ``diagnosis``."""
     unused_columns: tuple[str, ...] = ()
     disease_columns: tuple[str, ...] = ()
-    """The unused ones whose cells read as diagnoses, whatever their headings."""
+    """Where diagnoses are optional: the unused columns whose cells read as diagnoses."""
 
 
 def is_simulated(paths: Iterable[Path]) -> bool:

@@ -12,6 +12,7 @@ from data_tools.cohort.spelling import is_no_value, normalised, subject_key
 from data_tools.settings import DataSettings
 
 _MOST_LABELS = 50
+"""Only so many of a column's commonest values are read, since free text has one for each row."""
 _DIAGNOSIS = "diagnos[ie]s|diagnose|diag|dx"
 _EARLY = "initial|referral|referring|suspected|provisional|working|baseline|first|verdachts"
 _FINAL = "final|confirmed|definite|definitive|consensus|(neuro)?patholog(y|ical)|autopsy|postmortem"

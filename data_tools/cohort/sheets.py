@@ -52,12 +52,13 @@ def read_sheet(sheet: Path, settings: DataSettings, labels: Labels) -> Listing:
     unused = [column for at, column in columns.items() if at not in used.values()]
     chosen = {name: columns[at] for name, at in fields.items()}
     findings += rivals.check_rivals(where, chosen, unused, settings)
+    suspects = unused if labels == "optional" else []
     return Listing(
         rows,
         findings,
         columns={name: columns[at].heading for name, at in used.items()},
         unused_columns=tuple(column.heading for column in unused),
-        disease_columns=tuple(c.heading for c in unused if rivals.lists_diseases(c, settings)),
+        disease_columns=tuple(c.heading for c in suspects if rivals.lists_diseases(c, settings)),
     )
 
 

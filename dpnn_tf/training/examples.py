@@ -97,7 +97,7 @@ def traced(model: keras.Model) -> Callable[[tf.Tensor], tf.Tensor]:
     return run
 
 
-def chunks(items: Sequence[Item], size: int = _CHUNK) -> Iterator[list[Item]]:
+def chunks(items: Sequence[Item]) -> Iterator[list[Item]]:
     remaining = iter(items)
-    while chunk := list(islice(remaining, size)):
+    while chunk := list(islice(remaining, _CHUNK)):
         yield chunk
